@@ -1,5 +1,6 @@
 //! What the threads that serve one enclave share, in any mode.
 
+use std::env;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -11,7 +12,9 @@ use ravelin_usercalls::{self as usercalls, Exit, Launch};
 use crate::doorbell::Doorbell;
 use crate::quoter::{Quoter, simulated_cpu};
 use crate::streams::{Keeper, Notices, Service};
-use crate::{Error, Options};
+use crate::{Error, Mode, Options};
+
+const STRICT: &str = "RAVELIN_SIM_STRICT";
 
 pub(crate) struct Host {
     /// Held here so that it stays mapped for as long as any thread serves the enclave.
@@ -23,6 +26,8 @@ pub(crate) struct Host {
     pub(crate) quoter: Quoter,
     /// For `sim` mode.
     pub(crate) cpu: Cpu,
+    /// The simulator checks each access to the memory that we lend.
+    pub(crate) is_strict: bool,
     pub(crate) notices: Notices,
     pub(crate) keeper: Option<Arc<Keeper>>,
     token: Option<String>,
@@ -65,6 +70,7 @@ impl Host {
             service: Service::new(options.services.clone()),
             quoter: Quoter::new(options.mode, &cpu)?,
             cpu,
+            is_strict: options.mode == Mode::Sim && env::var_os(STRICT).is_some_and(|it| it == "1"),
             notices: Notices::default(),
             keeper: options.state.clone().map(Keeper::new).map(Arc::new),
             token: options.token.clone(),
@@ -83,10 +89,18 @@ impl Host {
         Launch {
             token: self.token.clone(),
             advertised: self.advertised,
-            region_base: self.region.base().expose_provenance() as u64,
+            region_base: self.lend(self.region.base().expose_provenance() as u64),
             region_len: self.region.size() as u64,
             workers: self.workers.iter().map(worker).collect(),
             vaes: is_x86_feature_detected!("vaes") && is_x86_feature_detected!("vpclmulqdq"),
+        }
+    }
+
+    /// The name by which the enclave is to know this address of ours.
+    pub(crate) fn lend(&self, address: u64) -> u64 {
+        match self.is_strict && address != 0 {
+            true => ravelin_simulator::watched(address),
+            false => address,
         }
     }
 

@@ -20,6 +20,8 @@ const STANDARD_EXIT: u64 = 10;
 /// Fortanix's usercall `insecure_time()`. Most of an idle enclave's calls are this one, and
 /// Fortanix's runner would wake two threads for each.
 const INSECURE_TIME: u64 = 13;
+/// Fortanix's usercall `alloc(size, alignment)`, which gives its address in RDX.
+const ALLOC: u64 = 14;
 
 /// A loaded enclave, as the gate knows it.
 pub(super) struct Guest {
@@ -34,6 +36,8 @@ struct Thread {
     worker: Option<usize>,
     /// Its last exit was to say that an allocation had failed.
     heap_full: bool,
+    /// It waits for Fortanix's runner to answer an `alloc`.
+    borrows: bool,
 }
 
 impl Guest {
@@ -59,6 +63,9 @@ impl Guest {
             r10: registers.r10,
             ..Registers::default()
         };
+        if mem::take(&mut thread.borrows) {
+            registers.rdx = self.host.lend(registers.rdx);
+        }
         let mut pinned = None;
         while !self.host.has_ended() {
             let worker = thread.worker.map(|worker| &self.host.workers[worker]);
@@ -73,7 +80,7 @@ impl Guest {
             let rsi = match left {
                 Ok(()) => match self.serve(&mut thread, registers.rdi, registers.rsi) {
                     Some(answer) => answer,
-                    None => return,
+                    None => return self.pass_on(&mut thread, registers),
                 },
                 Err(crash) => {
                     self.crashed(index, &thread, &crash);
@@ -86,6 +93,16 @@ impl Guest {
             rdi: STANDARD_EXIT,
             ..Registers::default()
         };
+    }
+
+    /// Fortanix's runner knows nothing of watched addresses.
+    fn pass_on(&self, thread: &mut Thread, call: &mut Registers) {
+        thread.borrows = call.rdi == ALLOC;
+        if self.host.is_strict {
+            for argument in [&mut call.rsi, &mut call.rdx, &mut call.r8, &mut call.r9] {
+                *argument = ravelin_simulator::unwatched(*argument);
+            }
+        }
     }
 
     /// Gives the answer to a call, unless it is left to Fortanix's runner.

@@ -38,7 +38,14 @@ pub(crate) fn run(
         addresses(&tcss)
     } else {
         let Mapping { info, tcss } = load(host.cpu.clone(), image)?;
-        host.halt_with(move || info.halt());
+        let is_strict = host.is_strict;
+        host.halt_with(move || {
+            info.halt();
+            if is_strict {
+                let count = info.watched_accesses();
+                tracing::info!("the strict simulator passed {count} accesses to host memory");
+            }
+        });
         addresses(&tcss)
     };
     let route = Route::choose(mode, route::kernel_vdso());

@@ -51,6 +51,7 @@ impl Load for Cpu {
             identity,
             memory: image.memory,
             threads: image.threads,
+            watched_accesses: 0.into(),
         });
         trap::register(&secs);
         let tcs = |index| Tcs {

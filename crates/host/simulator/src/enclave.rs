@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use sgx_isa::{Attributes, Miscselect};
 use sgxs::loader::{self, MappingInfo};
@@ -18,6 +18,11 @@ impl Enclave {
     /// Makes every thread inside fault at its next instruction, and every later entry too.
     pub fn halt(&self) {
         self.0.memory.forbid_execution();
+    }
+
+    /// How many of its instructions have used a [`watched`](crate::watched) address soundly.
+    pub fn watched_accesses(&self) -> u64 {
+        self.0.watched_accesses.load(Ordering::Relaxed)
     }
 }
 
@@ -51,6 +56,7 @@ pub(crate) struct Secs {
     pub(crate) identity: Identity,
     pub(crate) memory: Memory,
     pub(crate) threads: Vec<Slot>,
+    pub(crate) watched_accesses: AtomicU64,
 }
 
 /// What `EINIT` records, and reports and keys depend on.

@@ -9,6 +9,7 @@ use libc::{
 use sgx_isa::{Enclu, Keypolicy, Keyrequest, Report, Targetinfo};
 
 use crate::memory::Memory;
+use crate::strict::Step;
 use crate::{Fault, Tcs, keys, thread, trap};
 
 pub(crate) const ENCLU: [u8; 3] = [0x0f, 0x01, 0xd7];
@@ -21,6 +22,7 @@ pub(crate) struct Visit {
     host_float: Option<(u16, u32)>,
     host_gs: usize,
     host_signals: u64,
+    step: Option<Step>,
 }
 
 /// `EENTER`. FS stays the host's, since the trap handler needs it and Rust enclaves do not.
@@ -44,6 +46,7 @@ pub(crate) fn eenter(tcs: Tcs, cpu: &mut ucontext_t) -> Option<Visit> {
         host_float: float.map(|float| (float.cwd, float.mxcsr)),
         host_gs: swap_gs(slot.gs),
         host_signals: swap_blocked_signals(cpu, !faults.sum::<u64>()),
+        step: None,
         tcs,
     })
 }
@@ -78,9 +81,31 @@ impl Visit {
         }
     }
 
+    /// Any other exception, which ends the visit unless it is a sound access to watched memory.
+    pub(crate) fn exception(mut self, cpu: &mut ucontext_t) -> Option<Self> {
+        let begun = match self.step.take() {
+            Some(step) => match step.end(cpu) {
+                true => return Some(self),
+                false => None,
+            },
+            None => Step::begin(self.memory(), cpu),
+        };
+        let fault = match begun {
+            Some(Ok(step)) => {
+                (self.tcs.secs.watched_accesses).fetch_add(1, Ordering::Relaxed);
+                self.step = Some(step);
+                return Some(self);
+            }
+            Some(Err(cause)) => Fault::refused(self.memory(), cpu, cause),
+            None => Fault::from_trap(self.memory(), cpu),
+        };
+        self.fault(fault, cpu);
+        None
+    }
+
     /// An asynchronous exit that is never resumed. As under the kernel's vDSO, the host goes on
     /// after its `EENTER`, and sees none of the enclave's general registers.
-    pub(crate) fn fault(self, fault: Fault, cpu: &mut ucontext_t) {
+    fn fault(self, fault: Fault, cpu: &mut ucontext_t) {
         thread::set_fault(fault);
         cpu.uc_mcontext.gregs = self.host;
         set(cpu, REG_RAX, Enclu::EResume as usize);
@@ -168,7 +193,7 @@ pub(crate) fn register(cpu: &ucontext_t, index: c_int) -> usize {
     cpu.uc_mcontext.gregs[index as usize] as usize
 }
 
-fn set(cpu: &mut ucontext_t, index: c_int, value: usize) {
+pub(crate) fn set(cpu: &mut ucontext_t, index: c_int, value: usize) {
     cpu.uc_mcontext.gregs[index as usize] = value as greg_t;
 }
 

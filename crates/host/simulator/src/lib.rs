@@ -14,6 +14,7 @@ mod keys;
 mod leaves;
 mod load;
 mod memory;
+mod strict;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -24,3 +25,4 @@ pub use enclave::{Enclave, Tcs};
 pub use enter::{Registers, enter};
 pub use error::LoadError;
 pub use fault::Fault;
+pub use strict::{unwatched, watched};

@@ -14,7 +14,7 @@ use sgx_isa::Enclu;
 use crate::enclave::Secs;
 use crate::fault::{FETCH, PAGE_FAULT};
 use crate::leaves::{self, Visit};
-use crate::{Fault, Tcs, thread};
+use crate::{Tcs, thread};
 
 /// Every signal that an instruction can raise.
 pub(crate) const SIGNALS: [c_int; 5] = [
@@ -78,12 +78,10 @@ pub(crate) fn trap(visit: &mut Option<Visit>, cpu: &mut ucontext_t) -> bool {
         return false;
     };
     let at = leaves::register(cpu, REG_RIP);
-    if inside.memory().contains(at) && is_enclu(cpu) {
-        *visit = inside.enclu(cpu);
-    } else {
-        let fault = Fault::from_trap(inside.memory(), cpu);
-        inside.fault(fault, cpu);
-    }
+    *visit = match inside.memory().contains(at) && is_enclu(cpu) {
+        true => inside.enclu(cpu),
+        false => inside.exception(cpu),
+    };
     true
 }
 

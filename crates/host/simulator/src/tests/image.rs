@@ -40,6 +40,13 @@ pub(super) enum Job {
     Illegal,
     /// Stores 1 at RSI, and spins until that word is 2.
     Spin,
+    /// Loads RSI from RSI.
+    Follow,
+    /// Copies R8 words from RSI to RDX. Gives their ends in RSI and RDI.
+    Copy,
+    /// Stores DL at RSI.
+    StoreByte,
+    StoreByteFenced,
 }
 
 global_asm!(
@@ -51,6 +58,12 @@ global_asm!(
     "cmp edi, 3; jb 22f; je 23f",
     "cmp edi, 5; jb 24f; je 25f",
     "cmp edi, 7; jb 26f; je 27f",
+    "cmp edi, 9; jb 40f; je 41f",
+    "cmp edi, 11; jb 42f; je 43f",
+    "40: mov rsi, [rsi]; jmp 29f",
+    "41: mov rdi, rdx; mov rcx, r8; rep movsq; jmp 29f",
+    "42: mov [rsi], dl; mfence; lfence; jmp 29f",
+    "43: verw ax; mov [rsi], dl; mfence; lfence; jmp 29f",
     "20: mov rsi, gs:[0]; mov rdx, rax; mov r8, rbx; jmp 29f",
     "21: mov [rsi], rdx; jmp 29f",
     "22: mov rdx, [rsi]; jmp 29f",

@@ -2,3 +2,4 @@ mod image;
 mod keys;
 mod loading;
 mod running;
+mod strict;

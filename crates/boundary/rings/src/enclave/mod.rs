@@ -86,10 +86,13 @@ impl Region {
     }
 
     /// The host's clock, in nanoseconds since 1970. It is a hint, and may run backwards.
+    ///
+    /// It stops in the year 2262. At the very end of time every timer would always be due, and
+    /// leave no turn for input.
     #[inline]
     pub fn clock(&self) -> u64 {
         // SAFETY: `attach` checked the first page.
-        unsafe { self.memory.acquire(layout::CLOCK) }
+        unsafe { self.memory.acquire(layout::CLOCK) }.min(u64::MAX / 2)
     }
 
     /// Whether the host asks the enclave to finish. An honest host asks only once the workers have

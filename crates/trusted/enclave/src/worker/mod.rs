@@ -172,10 +172,9 @@ impl Worker {
         self.outlet.common.ended().is_none() && (self.turn() || !settled)
     }
 
-    /// At the very end of time every timer would always be due, and leave no turn for input.
     #[inline]
     fn host_now(&self) -> Time {
-        Time::from_nanos(self.outlet.common.region.clock().min(u64::MAX / 2))
+        Time::from_nanos(self.outlet.common.region.clock())
     }
 
     /// Moves one burst. Returns whether there may be more to do at once.

@@ -22,18 +22,22 @@ impl Visit<'_> {
             if session[direction].unsettled && session[direction].window.starts_span(run) {
                 self.catch_up(session, direction, true);
             }
-            if session[direction].window.starts_message(run) {
-                session[direction].may_be_hello = run.start > 0
+            // A sender can start a new message anywhere, by acknowledging something new.
+            let window = &session[direction].window;
+            let is_within_hello = session[direction].hello.is_some() && run.start == window.end();
+            if window.starts_message(run) && !is_within_hello {
+                let may_be_hello = run.start > 0
                     && run.bytes.starts_with(&[0x16])
                     && self.may_turn_to_tls(session, direction);
+                session[direction].hello = may_be_hello.then_some(run.start);
             }
             let stream = &mut session[direction];
             if stream.window.push(run, &mut self.kit.pool).is_err() {
                 self.facts.tcp.halves[direction].next = run.end();
                 break;
             }
-            if stream.may_be_hello {
-                self.turn_to_tls(session, direction);
+            if let Some(offset) = stream.hello {
+                self.turn_to_tls(session, direction, offset);
             }
             let stream = &mut session[direction];
             let end = stream.window.end();
@@ -95,12 +99,11 @@ impl Visit<'_> {
         direction == Direction::ToServer && is_invited && all_between
     }
 
-    /// If the message is a hello, which its first segment may be too short to show.
-    fn turn_to_tls(&mut self, session: &mut Session, direction: Direction) {
+    /// If a hello starts at `offset`, which its first segment may be too short to show.
+    fn turn_to_tls(&mut self, session: &mut Session, direction: Direction, offset: u64) {
         let stream = &mut session[direction];
-        let offset = stream.window.message();
         let start = stream.window.from(offset);
-        stream.may_be_hello = start.len() < TLS_HELLO_START;
+        stream.hello = (start.len() < TLS_HELLO_START).then_some(offset);
         if is_tls_hello(start) {
             self.facts.app = Some(App::Tls);
             for way in Direction::BOTH {

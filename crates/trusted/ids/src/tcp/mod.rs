@@ -28,8 +28,8 @@ pub(crate) struct Stream {
     pub(crate) fired: Marks,
     /// Some rule waits for the end of the message.
     pub(crate) unsettled: bool,
-    /// The message may be a TLS hello, and too little of it has come to tell.
-    pub(crate) may_be_hello: bool,
+    /// Where a TLS hello may start, of which too little has come to tell.
+    pub(crate) hello: Option<u64>,
     /// The offset up to which the parser has read.
     pub(crate) parsed: u64,
     pub(crate) parser: Parser,

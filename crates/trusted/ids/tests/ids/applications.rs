@@ -250,6 +250,12 @@ fn a_hello_after_connect_or_starttls_is_seen_however_it_is_cut() {
         for size in 1..8 {
             let sids = play(&mut harness, &talk_cut(port, turns, size));
             assert_eq!(sids, [1], "port {port}, in segments of {size}");
+
+            // The server speaks in between, so that the rest acknowledges something new.
+            let (start, rest) = hello.split_at(size);
+            let interrupted = [&turns[..turns.len() - 1], &[start, b"\r\n", rest]].concat();
+            let sids = play(&mut harness, &talk(port, &interrupted));
+            assert_eq!(sids, [1], "port {port}, interrupted after {size}");
         }
     }
 }

@@ -14,6 +14,7 @@ mod firewall;
 mod flow_switch;
 mod hostile;
 mod ids;
+mod manual;
 mod manual_keys;
 mod nat;
 mod newcomer;

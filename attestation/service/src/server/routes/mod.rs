@@ -4,6 +4,7 @@ mod credentials;
 mod deployments;
 mod instances;
 mod logs;
+mod requests;
 mod secrets;
 mod state;
 mod tokens;
@@ -60,27 +61,27 @@ pub(super) fn router(core: &Arc<Core>) -> Router {
             put(instances::drain).delete(instances::revoke),
         )
         .route(within!("/alerts"), get(logs::alerts))
-        .route(within!("/handlers"), get(instances::handlers))
+        .route(within!("/handlers"), get(requests::handlers))
         .route(
             within!("/handlers/{stage}/{handler}"),
-            get(instances::read).put(instances::write),
+            get(requests::read).put(requests::write),
         )
         .route(within!("/snapshots"), post(state::save))
         .route(
             within!("/slots/{slot}"),
             put(state::reset).delete(state::forget),
         )
-        .route(within!("/trace"), post(instances::trace));
+        .route(within!("/trace"), post(requests::trace));
     let monitor = Router::new()
         .route("/status", get(deployments::status))
         .route("/metrics", get(metrics::scrape))
         .route(within!(""), get(deployments::get))
-        .route(within!("/counters"), get(instances::counters))
+        .route(within!("/counters"), get(requests::counters))
         .route(within!("/slots"), get(state::list))
         .route(within!("/events"), get(logs::events));
     let host = Router::new()
-        .route(within!("/attest"), post(instances::attest))
-        .route(within!("/usage"), post(instances::usage));
+        .route(within!("/attest"), post(requests::attest))
+        .route(within!("/usage"), post(requests::usage));
     let anyone = Router::new()
         .route("/deployments", get(deployments::names))
         .route("/whoami", get(credentials::whoami))

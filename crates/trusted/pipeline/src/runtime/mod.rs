@@ -3,12 +3,16 @@
 
 mod engine;
 mod inspect;
+mod install;
 pub mod merge;
+mod output;
 mod parcels;
 mod program;
 mod snapshot;
+mod timers;
 
-pub use engine::{Engine, Fate};
+pub use engine::Engine;
+pub use output::Fate;
 pub(crate) use program::Factory;
 pub use program::{Compiled, Host, HostPort, Installation, Program};
 pub use snapshot::{Position, Restored, Step};

@@ -25,6 +25,7 @@ use ravelin::{Handlers, Time, Verdict};
 pub(super) use segment::{Segment, ip_header_len};
 use smoltcp::socket::tcp::State;
 
+use super::scheduler::Waiter;
 use super::timers::Timers;
 use super::{Stack, Way};
 use crate::reasons::{CLOSED_PORT, OTHER_GATEWAY};
@@ -181,13 +182,7 @@ impl Stack {
         index: usize,
         attempt: impl FnOnce(&mut Connection, &mut [u8]) -> Poll<Result<T>>,
     ) -> Poll<Result<T>> {
-        let connection = self.tcp.connections.get_mut(index).ok_or(Error::Closed)?;
-        let outcome = attempt(connection, &mut self.scratch);
-        match outcome {
-            Poll::Pending => self.tasks.enlist(&mut connection.reader),
-            Poll::Ready(_) => self.tcp.touch(index),
-        }
-        outcome
+        self.poll_as(|it| &mut it.reader, index, attempt)
     }
 
     /// As [`Self::poll_reader`], for something that waits for an acknowledgment.
@@ -197,10 +192,20 @@ impl Stack {
         index: usize,
         attempt: impl FnOnce(&mut Connection, &mut [u8]) -> Poll<Result<T>>,
     ) -> Poll<Result<T>> {
+        self.poll_as(|it| &mut it.writer, index, attempt)
+    }
+
+    #[inline(always)]
+    fn poll_as<T>(
+        &mut self,
+        waiter: impl FnOnce(&mut Connection) -> &mut Waiter,
+        index: usize,
+        attempt: impl FnOnce(&mut Connection, &mut [u8]) -> Poll<Result<T>>,
+    ) -> Poll<Result<T>> {
         let connection = self.tcp.connections.get_mut(index).ok_or(Error::Closed)?;
         let outcome = attempt(connection, &mut self.scratch);
         match outcome {
-            Poll::Pending => self.tasks.enlist(&mut connection.writer),
+            Poll::Pending => self.tasks.enlist(waiter(connection)),
             Poll::Ready(_) => self.tcp.touch(index),
         }
         outcome

@@ -98,7 +98,7 @@ impl Catalog {
         let tables = take_tables(&mut root, "stage", MAX_STAGES, loader)?;
         if let Some(key) = root.get_ref().keys().next() {
             let cause = format!("unknown key `{key}`, expected `[[stage]]` or `[[port]]`");
-            return Err(loader.error_at(key, cause));
+            return Err(loader.error_at(&Spanned::new(key.span(), ()), cause));
         }
         if tables.is_empty() {
             let cause = "there is no `[[stage]]`: to forward everything, list `kind = \"wire\"`";

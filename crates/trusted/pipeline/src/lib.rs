@@ -67,6 +67,8 @@ pub use catalog::Catalog;
 pub use compose::{Compose, branch};
 pub use context::{Context, Held, Origin};
 pub use handlers::Handlers;
+#[doc(no_inline)]
+pub use ipnet::IpNet;
 pub use numbers::Numbers;
 pub use packet::Packet;
 pub use pipeline::{Pipeline, Verdict};

@@ -14,11 +14,11 @@ impl Loader {
         root.get_mut()
             .iter_mut()
             .try_for_each(|(_, value)| self.fill_secrets(value))?;
-        Ok(root)
+        Ok(Spanned::from_toml(root))
     }
 
     pub(crate) fn deserialize<T: DeserializeOwned>(&self, table: Table<'_>) -> Result<T, Error> {
-        self.deserialize_value(Spanned::new(
+        self.deserialize_value(toml::Spanned::new(
             table.span(),
             DeValue::Table(table.into_inner()),
         ))
@@ -39,7 +39,7 @@ impl Loader {
 
     fn deserialize_value<T: DeserializeOwned>(
         &self,
-        value: Spanned<DeValue<'_>>,
+        value: toml::Spanned<DeValue<'_>>,
     ) -> Result<T, Error> {
         let start = value.span().start;
         let result = shared::with_loader(self, || T::deserialize(value.into_deserializer()));
@@ -56,11 +56,12 @@ impl Loader {
     }
 
     /// The parser bounds the depth of this recursion.
-    fn fill_secrets<'a>(&'a self, value: &mut Spanned<DeValue<'a>>) -> Result<(), Error> {
+    fn fill_secrets<'a>(&'a self, value: &mut toml::Spanned<DeValue<'a>>) -> Result<(), Error> {
         let reference = value.get_ref().as_table().filter(|table| table.len() == 1);
         if let Some(name) = reference.and_then(|table| table.get("secret")?.get_ref().as_str()) {
             let Some(secret) = self.0.bundle.secrets.get(name) else {
-                return Err(self.error_at(value, format!("there is no secret named `{name}`")));
+                let cause = format!("there is no secret named `{name}`");
+                return Err(self.error_at(&Spanned::new(value.span(), ()), cause));
             };
             *value.get_mut() = DeValue::String(secret.as_str().into());
         }
@@ -79,7 +80,7 @@ pub(crate) fn take_tables<'a>(
     limit: usize,
     loader: &Loader,
 ) -> Result<Vec<Table<'a>>, Error> {
-    let Some(value) = root.get_mut().remove(key) else {
+    let Some(value) = root.get_mut().remove(key).map(Spanned::from_toml) else {
         return Ok(Vec::new());
     };
     let misshapen = loader.error_at(
@@ -90,9 +91,10 @@ pub(crate) fn take_tables<'a>(
         return Err(misshapen);
     };
     if let Some(excess) = array.get(limit) {
-        return Err(loader.error_at(excess, format!("there can be at most {limit} `[[{key}]]`")));
+        let excess = Spanned::new(excess.span(), ());
+        return Err(loader.error_at(&excess, format!("there can be at most {limit} `[[{key}]]`")));
     }
-    let table = |value: Spanned<DeValue<'a>>| match (value.span(), value.into_inner()) {
+    let table = |value: toml::Spanned<DeValue<'a>>| match (value.span(), value.into_inner()) {
         (span, DeValue::Table(table)) => Ok(Spanned::new(span, table)),
         _ => Err(misshapen.clone()),
     };

@@ -40,6 +40,7 @@ mod loader;
 pub(crate) mod memory;
 mod ports;
 mod shared;
+mod spanned;
 pub(crate) mod tunnel;
 
 pub(crate) use document::{Table, take_tables};
@@ -48,7 +49,7 @@ pub(crate) use kept::Kept;
 pub use lines::Line;
 pub use loader::Loader;
 pub use shared::{Compile, Shared};
-pub use toml::Spanned;
+pub use spanned::Spanned;
 
 /// The start of a user's text, fit to quote in an error.
 pub fn shown(text: &str) -> String {

@@ -1,5 +1,7 @@
 //! Loads an image, serves its usercalls and drives the poller.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! ```no_run
 //! # use std::time::Duration;
 //! # use ravelin_poller::Wiring;

@@ -1,5 +1,7 @@
 //! How an enclave proves what it is.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! An instance makes a fresh [`Identity`] at each start and opens a [`tls`] session to its
 //! service. The [`handshake`] that follows carries a quote whose report data is the session's
 //! [`Binding`], so the quote is worth nothing on any other session. Nothing here does I/O or reads

@@ -1,5 +1,7 @@
 //! A simulated quoting enclave, with its certificates and collateral.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! Its quotes have the real DCAP version 3 format and pass through the real verifier, under a
 //! [`root_certificate`] whose private key anyone can derive. They prove nothing: they let every
 //! step of attestation run on a machine without SGX.
@@ -42,7 +44,7 @@ pub struct Platform {
 
 impl Platform {
     /// The default family. A verifier under the simulation root has its collateral built in.
-    pub const FMSPC: [u8; 6] = *b"SIM\0\0\0";
+    const FMSPC: [u8; 6] = *b"SIM\0\0\0";
 }
 
 impl Default for Platform {

@@ -1,5 +1,7 @@
 //! The owner's configuration and attestation service, and its client.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! | To | Use |
 //! |---|---|
 //! | read a configuration and its files | [`bundle::read`] |

@@ -1,5 +1,7 @@
 //! Verifies DCAP quotes and applies an owner's policy.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! One [`Verifier`] serves real and simulated quotes. It gives [`Claims`], or a [`Refusal`] that
 //! says what failed and what to do. Callers supply the time.
 

@@ -1,4 +1,6 @@
 //! Stock stages at work with no rings, for the timed loops and the micro-benchmarks.
+//!
+//! Only Ravelin's own programs use this crate: any release may change its API.
 
 #![forbid(unsafe_code)]
 

@@ -15,7 +15,7 @@ use crate::Error;
 pub const MAX_BYTES: usize = 48 << 20;
 
 /// The most files that a configuration may name.
-pub const MAX_FILES: usize = 1024;
+pub(crate) const MAX_FILES: usize = 1024;
 
 /// Reads the TOML file at `path`, and every file named by a key that ends in `_file` or `_files`.
 ///

@@ -1,5 +1,7 @@
 //! Messages between an owner and an enclave.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! The service sends numbered [`Request`]s. The enclave answers each one, and sends [`Event`]s
 //! unasked. All of it travels inside attested TLS, so the host sees none of it.
 //!

@@ -1,5 +1,7 @@
 //! What an enclave asks of its host, and what the host tells it at launch.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! Nothing here is secret, and the enclave believes none of it. An image reaches these streams and
 //! calls through Fortanix's usercalls. A native executable reaches the streams through a Unix
 //! socket, and uses system calls in place of the calls.

@@ -1,5 +1,7 @@
 //! One thread that moves frames between ports and the workers' rings.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! ```no_run
 //! # use ravelin_poller::{Options, Poller, Wiring};
 //! # fn run(ports: Vec<Box<dyn ravelin_ports::Port>>) -> Result<(), ravelin_poller::Error> {

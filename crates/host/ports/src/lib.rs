@@ -1,4 +1,6 @@
 //! Where the host gets and puts frames: the [`Port`] trait and its implementations.
+//!
+//! Only Ravelin's own programs use this crate: any release may change its API.
 
 mod builtin;
 pub mod capture;

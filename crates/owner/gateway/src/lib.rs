@@ -1,5 +1,7 @@
 //! The owner's end of tunnels: it takes packets from ports, and sends them through enclaves.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! ```no_run
 //! use ravelin_evidence::{Identity, PublicKey};
 //! use ravelin_gateway::{Gateway, Link, Options};

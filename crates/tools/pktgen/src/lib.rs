@@ -2,6 +2,8 @@
 //! checks. Give it to a poller, or [`drive`] it against other ports. A [`Tester`] takes it through
 //! several trials, as in a search for the highest rate without loss.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! ```
 //! use ravelin_pktgen::{Generator, Traffic};
 //! use ravelin_ports::{Frame, Port};

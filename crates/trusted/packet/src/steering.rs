@@ -11,7 +11,7 @@ use crate::{EtherType, Ethernet, IcmpMessage, Ip};
 pub const RSS_KEY: [u8; 2] = [0x6d, 0x5a];
 
 /// Neighbouring ports that belong to one worker.
-pub const PORT_BLOCK: u16 = 64;
+const PORT_BLOCK: u16 = 64;
 
 /// What decides a packet's worker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

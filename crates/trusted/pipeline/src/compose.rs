@@ -7,7 +7,10 @@ use crate::{Batch, Context, Packet, Pipeline, Side};
 ///
 /// Each stage keeps its own name, counters, handlers and timer. Where two have the same name, the
 /// second becomes `NAME-2`.
+///
+/// The trait is sealed: implement [`Pipeline`] instead.
 pub trait Compose: Sized + Send + 'static {
+    // No other crate can name `Graph`, which seals the trait.
     #[doc(hidden)]
     fn into_graph(self) -> impl Graph;
 

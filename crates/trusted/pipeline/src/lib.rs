@@ -24,6 +24,11 @@
 //! assert_eq!(harness.send(&[0; 59]).len(), 0);
 //! assert_eq!(harness.dropped("no-runts", "runt"), 1);
 //! ```
+//!
+//! # Stability
+//!
+//! Later releases keep what this reference shows. Items that it hides serve Ravelin's own crates,
+//! and any release may change them. The only other crates in the API are `serde` 1 and `ipnet` 2.
 
 #![deny(unsafe_code)]
 #![deny(

@@ -72,6 +72,7 @@ pub struct Port {
 
 impl Port {
     /// Whether gateways are at its other end.
+    #[doc(hidden)]
     #[inline]
     pub fn is_tunnel(&self) -> bool {
         self.tunnelled && self.link.is_none()

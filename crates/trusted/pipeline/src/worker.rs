@@ -50,9 +50,6 @@ impl Steering {
 }
 
 impl Worker {
-    /// How many neighbouring ports belong to one worker, starting at a multiple of this.
-    pub const PORT_BLOCK: u16 = steering::PORT_BLOCK;
-
     pub(crate) fn new(index: usize, count: usize) -> Self {
         Self {
             index,
@@ -77,7 +74,7 @@ impl Worker {
         steering::for_address(address, self.count)
     }
 
-    /// The worker that owns a port. The blocks go to the workers in turn.
+    /// The worker that owns a port. Blocks of 64 neighbouring ports go to the workers in turn.
     #[inline]
     pub fn for_port(&self, port: u16) -> usize {
         steering::for_port(port, self.count)

@@ -1,5 +1,7 @@
 //! Finds which of many literals occur in a buffer.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! ```
 //! use ravelin_prefilter::{Literal, Prefilter, Scratch};
 //!

@@ -1,5 +1,7 @@
 //! ESP, aggregation, MACsec and the links of a chain, free of I/O.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! Nothing here reads a clock, draws a random number for a packet or allocates for one. Packets
 //! are sealed and opened in place in the caller's buffer, and each refusal is one of [`reasons`].
 

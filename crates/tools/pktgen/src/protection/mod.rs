@@ -94,7 +94,7 @@ pub struct Xpn {
 
 impl Protocol {
     /// A published key, for tests: the bytes 0, 1, 2 and so on, for AES-128.
-    pub fn test_key(self) -> Vec<u8> {
+    fn test_key(self) -> Vec<u8> {
         (0..if self == Self::Macsec { 16 } else { 20 }).collect()
     }
 

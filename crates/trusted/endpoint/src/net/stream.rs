@@ -121,11 +121,6 @@ impl TcpStream {
         (self.writer(|it, scratch| it.write_message(encode(message, scratch)?))).await
     }
 
-    /// Waits until the peer has acknowledged all that was written.
-    pub async fn acknowledged(&self) -> Result<()> {
-        self.writer(|it, _| it.poll_acknowledged()).await
-    }
-
     /// Tells the peer, after what was written, that nothing more will come. Reading goes on.
     pub fn shutdown(&self) {
         self.change(Connection::shut);

@@ -153,6 +153,7 @@ impl<'a> Message<'a> {
     }
 
     /// Where the questions end and the records start.
+    #[doc(hidden)]
     pub fn records_at(&self) -> usize {
         self.records_at
     }

@@ -39,6 +39,7 @@ use std::str::FromStr;
 
 pub use classifier::{Classifier, Match, Probe};
 pub use error::Error;
+#[doc(hidden)]
 pub use parsed::Parsed;
 pub use scope::{Scope, State};
 use serde::{Deserialize, Deserializer, de};
@@ -84,6 +85,7 @@ impl Filter {
     }
 
     /// Like [`Self::matches`], when several filters test one packet.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn matches_parsed(&self, packet: &Parsed<'_>) -> Result<bool, &'static Reason> {
         match self.root.judge(packet) {

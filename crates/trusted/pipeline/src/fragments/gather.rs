@@ -27,6 +27,9 @@ pub(super) const INCOMPLETE: &Reason = &Reason::new(
     "the rest of its datagram did not come in time",
 );
 
+/// How long a datagram may take from its first fragment on.
+const TIMEOUT: Duration = Duration::from_secs(30);
+
 /// The explicit congestion notification "congestion experienced".
 const CONGESTED: u8 = 3;
 
@@ -60,7 +63,6 @@ impl Reassembler {
     ) -> Result<Option<Datagram>, &'static Reason> {
         let shape = Shape::of(packet)?;
         if let IpHeader::V4(header) = shape.ip.header()
-            && self.verify_checksums
             && !header.has_valid_checksum()
         {
             return Err(BAD_CHECKSUM);
@@ -79,7 +81,7 @@ impl Reassembler {
             Ok(()) => {}
         }
         // A little longer than the timeout, so that `expire` names the cause.
-        let held = cx.hold(packet, self.timeout + Duration::from_secs(1))?;
+        let held = cx.hold(packet, TIMEOUT + Duration::from_secs(1))?;
         let partial = self.partials.get_mut(id).ok_or(INCOMPLETE)?;
         let serial = partial.serial;
         partial.length = partial.length.or((!more).then_some(range.end));
@@ -143,7 +145,7 @@ impl Reassembler {
             length: None,
             failure: None,
         };
-        let deadline = cx.now() + self.timeout;
+        let deadline = cx.now() + TIMEOUT;
         let inserted = self.partials.insert(shape.key(packet), partial, deadline)?;
         if let Some(evicted) = inserted.evicted {
             self.discard(evicted.value.serial, CROWDED_OUT, cx);

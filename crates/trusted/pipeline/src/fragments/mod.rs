@@ -31,7 +31,6 @@ mod shape;
 mod split;
 
 use std::fmt;
-use std::time::Duration;
 
 use gather::{INCOMPLETE, Partial, Piece};
 pub use split::split;
@@ -40,15 +39,14 @@ use crate::table::Table;
 use crate::{Context, Held, Packet, Reason, Verdict};
 
 /// Joins the fragments of IPv4 and IPv6 datagrams of up to 65,535 bytes. It takes about 100 KiB,
-/// and keeps the fragments as [held](Context::hold) packets.
+/// and keeps the fragments as [held](Context::hold) packets: 512 at most, beyond which the oldest
+/// incomplete datagram is dropped.
 pub struct Reassembler {
     partials: Table<shape::Key, Partial>,
     /// The fragments of all datagrams, oldest first.
     pieces: Vec<Piece>,
     serial: u64,
     overlap: Overlap,
-    timeout: Duration,
-    verify_checksums: bool,
 }
 
 /// What to do where fragments overlap.
@@ -95,7 +93,7 @@ impl Datagram {
 impl Reassembler {
     /// The most fragments that are held, a jumbo frame counting as up to four. Beyond that, the
     /// oldest incomplete datagram is dropped.
-    pub const MAX_FRAGMENTS: usize = 512;
+    const MAX_FRAGMENTS: usize = 512;
 
     /// One that drops overlaps, verifies IPv4 header checksums, and waits 30 seconds.
     pub fn new() -> Self {
@@ -104,8 +102,6 @@ impl Reassembler {
             pieces: Vec::with_capacity(Self::MAX_FRAGMENTS),
             serial: 0,
             overlap: Overlap::Drop,
-            timeout: Duration::from_secs(30),
-            verify_checksums: true,
         }
     }
 
@@ -113,22 +109,6 @@ impl Reassembler {
     #[must_use]
     pub fn with_overlap(self, overlap: Overlap) -> Self {
         Self { overlap, ..self }
-    }
-
-    /// Chooses how long a datagram may take from its first fragment on: a minute at most.
-    #[must_use]
-    pub fn with_timeout(self, timeout: Duration) -> Self {
-        let timeout = timeout.min(Duration::from_secs(60));
-        Self { timeout, ..self }
-    }
-
-    /// Chooses whether an IPv4 fragment with a wrong header checksum is dropped.
-    #[must_use]
-    pub fn with_checksums(self, verify_checksums: bool) -> Self {
-        Self {
-            verify_checksums,
-            ..self
-        }
     }
 
     /// Takes a fragment and gives `None`, until its datagram is complete. Then `packet` becomes the

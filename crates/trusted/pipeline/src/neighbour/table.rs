@@ -50,6 +50,7 @@ pub struct Neighbours<W> {
 
 /// Why a neighbour is needed. Routers keep their place when hosts fill the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Role {
     /// The configuration names it.
     Router,

@@ -71,7 +71,7 @@ use crate::{Reason, Time};
 pub const FULL: &Reason = &Reason::new("table-full", "every entry of the table is established");
 
 /// The most entries that a table can have.
-pub const MAX_CAPACITY: usize = 1 << 24;
+pub(crate) const MAX_CAPACITY: usize = 1 << 24;
 
 /// How far a walk through the slots looks ahead, so that its cache misses overlap.
 const AHEAD: usize = 12;
@@ -98,10 +98,7 @@ pub struct Table<K, V> {
 }
 
 impl<K: Copy + Eq + Hash, V> Table<K, V> {
-    /// The most entries that a table can have.
-    pub const MAX_CAPACITY: usize = MAX_CAPACITY;
-
-    /// An empty table for `capacity` entries, or for [`MAX_CAPACITY`] if that is less.
+    /// An empty table for `capacity` entries, or for 16,777,216 if that is less.
     pub fn new(capacity: usize) -> Self {
         let capacity = capacity.min(MAX_CAPACITY);
         Self {

@@ -6,6 +6,7 @@ use super::{AHEAD, Id, Removed, Slot, Table};
 
 /// What became of an entry whose id a smaller table does not have, or that made way for one.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Displaced<'a, K, V> {
     /// It has another id now.
     Moved {

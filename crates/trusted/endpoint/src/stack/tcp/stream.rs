@@ -74,14 +74,6 @@ impl Connection {
         self.write(message).map_ok(drop)
     }
 
-    pub(crate) fn poll_acknowledged(&self) -> Poll<Result<()>> {
-        match self.socket().send_queue() {
-            0 => Poll::Ready(Ok(())),
-            _ if self.socket().is_open() => Poll::Pending,
-            _ => Poll::Ready(Err(self.failure())),
-        }
-    }
-
     pub(crate) fn shut(&mut self, _: Time) {
         self.is_shut = true;
     }

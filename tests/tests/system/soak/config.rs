@@ -20,7 +20,7 @@ rules = [
     "drop tcp dst port {port}",
     "allow from inside",
 ]
-max_flows = 8192
+max_flows = 32768
 timeouts = {{ tcp_opening = 10, tcp_closed = 5, udp_opening = 10, udp = 10, icmp = 10 }}
 
 [[stage]]
@@ -50,7 +50,7 @@ regexes = ['(?i)union\s+select {port}']
 [[stage]]
 kind = "nat"
 pool = ["192.0.2.9"]
-max_flows = 8192
+max_flows = 32768
 timeouts = {{ tcp_opening = 10, tcp_closed = 5, udp = 10, dns = 10, icmp = 10 }}
 "#
     )

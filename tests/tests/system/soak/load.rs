@@ -13,7 +13,7 @@ use crate::filter::random::Dice;
 /// So many conversations start at once, and the next when they have ended. A busy machine then
 /// slows the load and overflows no queue, so any loss is the product's.
 const ROUND: usize = 24;
-const PAUSE: Duration = Duration::from_millis(50);
+const PAUSE: Duration = Duration::from_millis(5);
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) const LAN: Cable = Cable("127.0.0.1:7000", "127.0.0.1:7001");
@@ -107,7 +107,7 @@ impl Ends {
         let mut open = kinds.iter().filter(|kind| kind.passes()).count();
         let began = Instant::now();
         while open > 0 && began.elapsed() < PATIENCE {
-            thread::sleep(Duration::from_millis(2));
+            thread::sleep(Duration::from_micros(500));
             let server: fn(&[u8]) -> Turn = talk::server;
             for (socket, speaker) in [(&self.wan, server), (&self.lan, talk::client)] {
                 for turn in waiting(socket).map(|frame| speaker(&frame)) {

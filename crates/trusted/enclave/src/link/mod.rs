@@ -40,6 +40,9 @@ pub(crate) trait Served {
     /// How the links to other enclaves are doing.
     fn links(&self) -> Vec<LinkStatus>;
 
+    /// Notes what the workers are doing, and says whether to do so again soon.
+    fn sample(&mut self) -> bool;
+
     /// Whether a stage is low on the numbers that the service grants.
     fn needs_numbers(&self) -> bool;
 

@@ -63,6 +63,9 @@ impl Link<'_> {
                 EVENTS_AT_ONCE.. => Duration::ZERO,
                 _ => Duration::from_millis(1),
             };
+            if self.served.sample() {
+                wait = wait.min(Duration::from_millis(1));
+            }
             if let Some(body) = session.take_body(frame::MAX_MESSAGE)? {
                 self.answer(session, service, body)?;
                 (heard, wait) = (Instant::now(), Duration::ZERO);

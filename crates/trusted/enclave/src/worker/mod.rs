@@ -200,7 +200,9 @@ impl Worker {
         for line in self.engine.log() {
             self.outlet.tell(Pending::Log(line));
         }
-        received > 0 || blocked || exchanging
+        let is_busy = received > 0 || blocked || exchanging;
+        self.engine.activity().set_busy(is_busy);
+        is_busy
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ravelin_control::{Outcome, TraceStep};
 
-use super::{Context, Ledger, Shelf, Transit};
+use super::{Activity, Context, Ledger, Shelf, Transit};
 use crate::alert::{AlertQueue, Sink};
 use crate::packet::{Meta, Pool};
 use crate::{Batch, Packet, Reason, Time, Worker};
@@ -20,6 +20,7 @@ impl Context {
             gateways: Arc::default(),
             pool: Pool::new(),
             ledger: Ledger::new(),
+            activity: Arc::new(Activity::new()),
             shelf: Shelf::new(),
             busy_until: Time::default(),
             worker,
@@ -44,6 +45,7 @@ impl Context {
     #[inline]
     pub(crate) fn enter(&mut self, stage: usize, batch: &mut Batch) {
         self.stage = stage;
+        self.activity.set_stage(stage);
         if !self.transit.arriving.is_empty() {
             self.let_in(stage, batch);
         }
@@ -75,6 +77,7 @@ impl Context {
             batch.packets.retain(|packet| !packet.is_gap());
         }
         self.has_gaps = false;
+        self.activity.set_busy(true);
     }
 
     /// Runs `timer` as `stage`. What it lets out waits behind that stage.
@@ -87,7 +90,9 @@ impl Context {
             secret: self.ports.iter().any(|(_, port)| port.tunnelled),
             ..Meta::default()
         };
+        self.activity.set_stage(stage);
         timer(self);
+        self.activity.set_busy(true);
         self.waiting
             .extend(self.emitted.drain(..).map(|(_, packet)| (stage, packet)));
     }

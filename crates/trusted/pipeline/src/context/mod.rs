@@ -1,5 +1,6 @@
 //! What a stage can do besides passing and dropping.
 
+mod activity;
 mod flow;
 mod held;
 mod ledger;
@@ -13,6 +14,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use activity::Activity;
 pub use held::Held;
 use held::Shelf;
 pub(crate) use ledger::Ledger;
@@ -49,6 +51,7 @@ pub struct Context {
     pub(crate) gateways: Arc<[Option<String>]>,
     pub(crate) pool: Pool,
     pub(crate) ledger: Ledger,
+    pub(crate) activity: Arc<Activity>,
     pub(crate) shelf: Shelf,
     /// A replay runs until then.
     pub(crate) busy_until: Time,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ravelin_control::{Counters, Outcome, TraceStep};
 
 use super::output::deliver;
-use super::{AlertQueue, LogLine, Meta, Tally, WhenFull};
+use super::{Activity, AlertQueue, LogLine, Meta, Tally, WhenFull};
 use crate::alert::Sink;
 use crate::context::{Ledger, NO_BUFFER};
 use crate::graph::Graph;
@@ -95,6 +95,12 @@ impl Engine {
     #[inline]
     pub fn recycle(&mut self, packet: Packet) {
         self.cx.pool.give(packet);
+    }
+
+    /// What this worker is doing.
+    #[inline]
+    pub fn activity(&self) -> &Arc<Activity> {
+        &self.cx.activity
     }
 
     /// The counters that the caller keeps true for what it does outside the stages.

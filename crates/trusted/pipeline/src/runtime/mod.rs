@@ -20,6 +20,6 @@ pub use snapshot::{Position, Restored, Step};
 pub use crate::alert::{AlertQueue, WhenFull};
 pub use crate::config::memory::Heap;
 pub use crate::config::tunnel::{Gateway, Tunnel};
-pub use crate::context::{LogLine, Parcel, Tally};
+pub use crate::context::{Activity, LogLine, Parcel, Tally};
 pub use crate::numbers::Stocks;
 pub use crate::packet::{Meta, is_secret, with_tailroom};

@@ -1,5 +1,6 @@
 //! What the owner's requests do. It runs on the control thread.
 
+mod profile;
 mod state;
 
 use std::iter::repeat_n;
@@ -42,6 +43,7 @@ pub(crate) struct Instance {
     offline: Offline,
     reported: Reported,
     keeping: state::Keeping,
+    profile: profile::Profile,
 }
 
 /// How long the service has been away, summed in steps so that a clock set back gains nothing.
@@ -72,6 +74,7 @@ impl Instance {
             offline,
             reported,
             keeping: state::Keeping::default(),
+            profile: profile::Profile::default(),
         }
     }
 
@@ -89,6 +92,9 @@ impl Instance {
                 Ok(Response::Handlers(
                     lists.into_iter().next().unwrap_or_default(),
                 ))
+            }
+            Request::Read { stage, handler } if stage == "runtime" && handler == "samples" => {
+                self.read_profile(flush).map(Response::Reading)
             }
             Request::Read { stage, handler } => {
                 let read = move |worker: &mut Worker| worker.engine.read(&stage, &handler);
@@ -174,6 +180,7 @@ impl Instance {
         // The old pipelines come back, and are freed here rather than on a worker.
         self.ask(pipelines.into_iter().zip(tunnels).map(install), flush)?;
         self.keeper.open_new(&compiled.ports);
+        self.profile = profile::Profile::default();
         self.reserved = compiled.reserved();
         self.stocks = compiled.stocks;
         (self.version, self.replay) = (Some(new.version), new.replay);
@@ -281,6 +288,10 @@ impl Served for Instance {
 
     fn links(&self) -> Vec<LinkStatus> {
         self.keeper.status()
+    }
+
+    fn sample(&mut self) -> bool {
+        self.profile.sample()
     }
 
     fn needs_numbers(&self) -> bool {

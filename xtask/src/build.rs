@@ -62,15 +62,19 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
 
 /// Builds the `ravelin` command with every feature that this machine allows, and returns its path.
 pub(crate) fn cli(repository: &Repository) -> Result<PathBuf> {
+    cli_in_profile(repository, "release")
+}
+
+pub(crate) fn cli_in_profile(repository: &Repository, profile: &str) -> Result<PathBuf> {
     let mut cargo = repository::cargo();
-    cargo.args(["build", "--release", "--package=ravelin-cli"]);
+    cargo.args(["build", "--package=ravelin-cli", "--profile", profile]);
     for (feature, needs) in FEATURES {
         if needs.iter().all(Prerequisite::is_met) {
             cargo.args(["--features", feature]);
         }
     }
     repository::run(&mut cargo)?;
-    Ok(repository.target_directory.join("release/ravelin"))
+    Ok(repository.target_directory.join(profile).join("ravelin"))
 }
 
 /// Only a host that runs enclaves needs these, so the build goes on without them.

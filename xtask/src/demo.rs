@@ -29,7 +29,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         }
         Err(error) => return Err(error.into()),
     };
-    let mut demo = Command::new(build::cli(&Repository::read()?)?);
+    let mut demo = Command::new(build::cli_in_profile(&Repository::read()?, "demo")?);
     demo.args(["demo", "--enclave"]).arg(enclave);
     if let Some(why) = fallback {
         eprintln!("warning: running in native mode, with no enclave, because {why}");

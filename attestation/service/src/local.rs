@@ -20,7 +20,7 @@
 //! # Ok::<(), ravelin_service::Error>(())
 //! ```
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -83,6 +83,11 @@ impl Service {
         let listener = listener
             .map_err(|error| Error::Unavailable(format!("cannot listen on loopback: {error}")))?;
         let address = listener.local_addr().map_err(Error::internal)?;
+        // An interface that is down can be bound. This sends nothing, and only asks for the route.
+        let route = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).and_then(|it| it.connect(address));
+        route.map_err(|error| {
+            Error::Unavailable(format!("loopback is down ({error}): run `ip link set lo up`"))
+        })?;
         let (arrived, arrivals) = mpsc::channel(1);
         runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {

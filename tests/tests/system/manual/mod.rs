@@ -25,6 +25,9 @@ fn the_shipped_office_serves_a_client_through_the_gateway() {
     let mut shell = Shell::start(&folder);
     // The page's namespaces get names that nothing else on this machine can see.
     shell.run("unshare --net --mount", &[]);
+    let check = format!("! ravelin check '{}/deploy/office/office.toml'", checkout().display());
+    shell.run(&check, &["loopback is down"]);
+    shell.run("ip link set lo up", &[]);
     shell.run("mkdir -p /run/netns && mount -t tmpfs none /run/netns", &[]);
     let mut page = read("docs/office.md");
     if ravelin().get_program() != "/usr/bin/ravelin" {

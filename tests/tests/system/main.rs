@@ -27,5 +27,6 @@ mod running;
 mod service;
 mod soak;
 mod state;
+mod strict;
 mod switch;
 mod tunnel;

@@ -31,7 +31,7 @@ fn until(what: &str, mut is_done: impl FnMut() -> bool) {
 const SHORT: Duration = Duration::from_micros(50);
 
 /// A UDP datagram to `port`, in a frame.
-fn udp(port: u16, payload: &[u8]) -> Vec<u8> {
+pub(crate) fn udp(port: u16, payload: &[u8]) -> Vec<u8> {
     let mut bytes = vec![0; 42 + payload.len()];
     let frame = Frame::new(Mac([2; 6]), Mac([4; 6])).ip([192, 0, 2, 1], [192, 0, 2, 2]);
     frame.udp(&mut bytes, 5000, port, payload).unwrap();

@@ -49,6 +49,8 @@ pub(super) fn all() -> Vec<(&'static str, String)> {
          integrity = 'hmac-sha256-128', integrity_key = '{key}{key}'"
     );
     let macsec = format!("cipher = 'gcm-aes-128', sci = '0200000000010001', key = '{key}'");
+    // Or connections whose close was damaged would keep the tables full, and all else out.
+    let soon = "timeouts = { tcp = 600 }";
     let chains = [
         (
             "detector",
@@ -64,10 +66,10 @@ pub(super) fn all() -> Vec<(&'static str, String)> {
             "office",
             format!(
                 "{{ kind = 'dns-cache', max_answers = 64, records = ['*.ads.example NXDOMAIN'] }},
-                {{ kind = 'firewall', max_flows = 512, default = 'allow', rules = [
+                {{ kind = 'firewall', max_flows = 512, {soon}, default = 'allow', rules = [
                     'allow established', 'drop invalid', 'reject port 22 or ip proto 47'] }},
                 {{ kind = 'rate-limit', by = 'flow', max_keys = 512, packets_per_second = 1000 }},
-                {{ kind = 'nat', max_flows = 512, forwards = ['tcp 443 to 10.0.0.2:443'] }},
+                {{ kind = 'nat', max_flows = 512, {soon}, forwards = ['tcp 443 to 10.0.0.2:443'] }},
                 {ROUTER}"
             ),
         ),

@@ -3,7 +3,7 @@
 mod configs;
 mod traffic;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use ravelin_control::Counters;
 use traffic::Traffic;
@@ -95,8 +95,10 @@ fn pour(host: &mut Host, traffic: &mut Traffic, count: u64, mut clock: impl FnMu
 }
 
 fn report(name: &str, before: &Counters, after: &Counters) {
-    let drops = after.stages.iter().flat_map(|it| &it.drops);
-    let reasons: BTreeSet<_> = drops.map(|it| &it.reason).collect();
+    let mut reasons = BTreeMap::<_, u64>::new();
+    for drop in after.stages.iter().flat_map(|it| &it.drops) {
+        *reasons.entry(&drop.reason).or_default() += drop.packets;
+    }
     println!(
         "{name}: {} received, {} sent, heap {} to {} KiB, drops {reasons:?}",
         after.received - before.received,

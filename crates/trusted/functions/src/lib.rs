@@ -1,6 +1,8 @@
 //! The stock stages. They use nothing of `ravelin` that your own stages cannot.
 //!
-//! Compose them in Rust, or let a configuration list them through [`catalog`].
+//! Compose them in Rust, or let a configuration list them through [`catalog`]. A stage's `new`
+//! takes `Shared` rules: give your settings a field of that type, and write it as a table with the
+//! keys that the stage's page in the manual lists.
 
 #![forbid(unsafe_code)]
 #![deny(

@@ -53,5 +53,4 @@ mod tcp;
 mod tracker;
 
 pub use rules::Rules;
-pub use settings::Settings;
 pub use stage::Ids;

@@ -16,8 +16,7 @@ use crate::settings::Options;
 /// Of a longer content, only the end goes to the prefilter.
 const MAX_LITERAL: usize = 64;
 
-/// Compiled rules and the settings that go with them. In a configuration they are written as
-/// [`Settings`](crate::Settings).
+/// An [`Ids`](crate::Ids)'s rules and limits, compiled from its keys.
 pub struct Rules {
     /// In the order in which they are tried.
     pub(crate) list: Vec<Rule>,
@@ -52,7 +51,9 @@ pub(crate) struct Group {
 type Members<'a> = Vec<(u32, Option<&'a Content>)>;
 
 impl Rules {
-    /// The literal by which the prefilter chooses each rule that has one, and whether it ignores case.
+    /// For benchmarks: the literal by which the prefilter chooses each rule that has one, and
+    /// whether it ignores case.
+    #[doc(hidden)]
     pub fn literals(&self) -> impl Iterator<Item = (&[u8], bool)> {
         let contents = self
             .list

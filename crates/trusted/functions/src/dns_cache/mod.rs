@@ -21,7 +21,7 @@ use ravelin::table::{FlowKey, KeyedHash, Table};
 
 use self::answers::{Answers, Scope};
 use self::query::Query;
-pub use self::settings::{Rules, Settings};
+pub use self::settings::Rules;
 
 /// How long a server has to answer.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -35,7 +35,6 @@ use ravelin::prelude::*;
 use ravelin::state::{Records, Saved};
 use ravelin::table::Hint;
 pub use rules::{Action, Rules};
-pub use settings::Settings;
 
 use self::connections::{Connections, Sighting};
 use self::hits::Hits;

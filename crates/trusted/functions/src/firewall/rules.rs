@@ -7,7 +7,7 @@ use ravelin::filter::{Classifier, Filter, Scope};
 
 use super::connection::Tracking;
 
-/// A firewall's rules and its default. In a configuration it is written as [`Settings`](super::Settings).
+/// A firewall's rules and its default, compiled from its keys or made by [`Rules::new`].
 #[derive(Debug)]
 pub struct Rules {
     pub(super) classifier: Classifier,

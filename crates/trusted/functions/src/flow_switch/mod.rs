@@ -20,7 +20,7 @@ use ravelin::state::{Records, Saved};
 use self::entries::{Entries, Origin};
 use self::fields::Key;
 use self::flow::{Flow, Selector};
-pub use self::settings::{Rules, Settings};
+pub use self::settings::Rules;
 
 const NO_MATCH: &Reason = &Reason::new("no-match", "no entry matches the packet");
 

@@ -18,7 +18,6 @@ use ravelin::state::{Record, Records, Saved};
 use set::Search;
 pub use set::Set;
 use settings::Action;
-pub use settings::Settings;
 
 const MATCHED: &Reason = &Reason::new("pattern", "the payload holds one of the patterns");
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use self::bucket::{Bucket, Tokens};
 use self::settings::{By, Scheme};
-pub use self::settings::{Rules, Settings};
+pub use self::settings::Rules;
 use crate::news::Follower;
 
 const OVER_LIMIT: &Reason = &Reason::new("over-limit", "its key has used up its rate and burst");

@@ -12,7 +12,7 @@ use ravelin::prelude::*;
 use ravelin::state::{Records, Saved};
 use ravelin::table::Hint;
 
-pub use self::settings::{Rules, Settings};
+pub use self::settings::Rules;
 use self::stations::Stations;
 use crate::news::Follower;
 

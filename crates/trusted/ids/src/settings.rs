@@ -14,19 +14,30 @@ use crate::{Ids, Rules};
 
 const MEMORY_MIB: std::ops::RangeInclusive<usize> = 4..=65_536;
 
-/// The keys of an `ids` stage: `rule_files`, `rules`, `vars`, `disable_sids`, `drop_sids`,
-/// `midstream`, `verify_checksums`, `max_flows` and `memory_mib`.
+/// The keys of an `ids` stage.
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// A list of files of [rules](#rules). A line that ends in `\` goes on in the next.
+    /// Default: none.
     rule_files: Vec<Spanned<String>>,
+    /// A list of rules, written as in a file. Default: none.
     rules: Vec<Spanned<String>>,
+    /// Addresses and ports by name. Unless given, `HOME_NET` is the private IPv4 ranges, and
+    /// `EXTERNAL_NET` all else, or `any` if `HOME_NET` is. Default: Suricata's.
     vars: BTreeMap<String, Spanned<Value>>,
+    /// Rules to leave out. Default: none.
     disable_sids: Vec<Spanned<u32>>,
+    /// Rules to turn to `drop`. Default: none.
     drop_sids: Vec<Spanned<u32>>,
+    /// Also reassemble connections whose handshake was not seen. Default: `false`.
     midstream: bool,
+    /// Keep segments and fragments with a wrong checksum out of reassembly. Turn it off for a
+    /// capture made on a sending host: the handler `bad-checksums` tells. Default: `true`.
     verify_checksums: bool,
+    /// Flows for each worker, at about 200 bytes each. Default: 65,536.
     max_flows: usize,
+    /// Buffers for each worker, from 4 to 65,536 MiB. Default: 32.
     memory_mib: usize,
 }
 

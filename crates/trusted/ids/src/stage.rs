@@ -17,6 +17,14 @@ use crate::{Rules, snapshot};
 const MAX_TUNNELS: usize = 4;
 
 /// An intrusion detector. It changes no packet, and drops none unless it has a `drop` rule.
+///
+/// # Drop reasons from libraries
+///
+/// - `table-full`: there was no room for its flow
+/// - `malformed-…`: it is a fragment that makes no datagram, or has a malformed IPv6 extension
+///   header
+/// - `too-many-tags`, `too-many-extensions`: it has more than 8 VLAN tags or 16 IPv6 extension
+///   headers
 pub struct Ids {
     rules: Shared<Rules>,
     tracker: Tracker,
@@ -181,58 +189,27 @@ impl Pipeline for Ids {
             .map(|(rule, &count)| (format!("{}: {}", rule.id.sid, rule.about.message), count));
         handlers.table("matches", "matches of each rule that has had one", rows);
         let counters = kit.counters;
-        for (name, help, value) in [
-            ("alerts", "alerts raised", counters.alerts),
-            (
-                "suppressed",
-                "alerts held back by thresholds and limits",
-                counters.suppressed,
-            ),
-            (
-                "flows",
-                "flows in the table",
-                self.tracker.flows.len() as u64,
-            ),
-            (
-                "untracked",
-                "packets whose flow found the table full",
-                counters.untracked,
-            ),
-            ("memory", "bytes of buffers in use", kit.pool.lent() as u64),
-            (
-                "reclaimed",
-                "times that a flow lost its buffers to others",
-                counters.reclaimed,
-            ),
-            (
-                "no-memory",
-                "times that data could not be kept",
-                kit.pool.refusals,
-            ),
-            ("gaps", "holes in streams that were given up", counters.gaps),
-            (
-                "overlaps",
-                "segments and fragments that contradict earlier ones",
-                counters.overlaps,
-            ),
-            (
-                "bad-checksums",
-                "TCP segments left out of their streams",
-                counters.bad_checksums,
-            ),
-            (
-                "unparsed",
-                "messages of HTTP, TLS or DNS that could not be read",
-                counters.unparsed,
-            ),
-            (
-                "match-limit",
-                "times that a rule ran out of work",
-                counters.capped,
-            ),
-        ] {
-            handlers.number(name, help, value);
-        }
+        handlers.number("alerts", "alerts raised", counters.alerts);
+        let help = "alerts held back by thresholds and limits";
+        handlers.number("suppressed", help, counters.suppressed);
+        let help = "flows in the table";
+        handlers.number("flows", help, self.tracker.flows.len() as u64);
+        let help = "packets whose flow found the table full";
+        handlers.number("untracked", help, counters.untracked);
+        handlers.number("memory", "bytes of buffers in use", kit.pool.lent() as u64);
+        let help = "times that a flow lost its buffers to others";
+        handlers.number("reclaimed", help, counters.reclaimed);
+        let help = "times that data could not be kept";
+        handlers.number("no-memory", help, kit.pool.refusals);
+        handlers.number("gaps", "holes in streams that were given up", counters.gaps);
+        let help = "segments and fragments that contradict earlier ones";
+        handlers.number("overlaps", help, counters.overlaps);
+        let help = "TCP segments left out of their streams";
+        handlers.number("bad-checksums", help, counters.bad_checksums);
+        let help = "messages of HTTP, TLS or DNS that could not be read";
+        handlers.number("unparsed", help, counters.unparsed);
+        let help = "times that a rule ran out of work";
+        handlers.number("match-limit", help, counters.capped);
         handlers.action("reset", "count from zero again", |_| {
             kit.matches.fill(0);
             (kit.counters, kit.pool.refusals) = (Counters::default(), 0);

@@ -46,13 +46,23 @@ pub(super) struct Target {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Settings {
+    /// `"ping"`; `"tcp"`, for a SYN that is accepted; or `"http"`, for a GET with a status of 2xx
+    /// or 3xx. Required.
     kind: Kind,
+    /// The TCP port, for `tcp` and `http`. Default: the backend's, else the service's lowest.
     port: Option<NonZeroU16>,
+    /// What `http` asks for. Default: `"/"`.
     path: Option<Spanned<String>>,
+    /// The `Host` header, for `http`. Default: the backend's address, with the check's port.
     host: Option<Spanned<String>>,
+    /// The address to ask from. It is needed behind a tunnel. Default: that of the port towards the
+    /// backend.
     source: Option<IpAddr>,
+    /// Seconds from one probe to the next, and for its answer: 0.05 to 3,600. Default: 2.
     interval: Option<Spanned<f64>>,
+    /// How many good results in a row bring a backend up. Default: 2.
     rise: Option<NonZeroU8>,
+    /// How many failures in a row take it down. Default: 3.
     fall: Option<NonZeroU8>,
 }
 

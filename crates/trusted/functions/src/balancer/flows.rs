@@ -12,6 +12,7 @@ use super::members::{Members, State};
 use super::rules::{Forward, Query, Timeouts, has_ports};
 use crate::rewrite::{End, Rewrite};
 
+/// An unresolved one counts as down.
 pub(super) const NO_BACKEND: &Reason =
     &Reason::new("no-backend", "every backend is down or draining");
 const UNRESOLVED: &Reason = &Reason::new(

@@ -35,6 +35,10 @@ use crate::answer;
 const ROWS: usize = 1000;
 
 /// `kind = "balancer"`: gives each flow to one of several backends, and keeps it there.
+///
+/// # Drop reasons from libraries
+///
+/// - `table-full`: with `forward = "rewrite"`, there is no room for its flow
 pub struct Balancer {
     rules: Shared<Rules>,
     flows: Flows,

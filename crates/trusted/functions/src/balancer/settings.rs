@@ -25,20 +25,35 @@ const MAX_NAME: usize = 64;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// The service: `192.0.2.80`, `192.0.2.80:80` or `[2001:db8::80]:80`. Default: every packet.
     address: Option<Spanned<String>>,
+    /// The service's protocol, `"tcp"` or `"udp"`. Default: all.
     protocol: Option<Spanned<Transport>>,
+    /// The service's ports, such as `[80, 443]`, besides one in `address`. Default: all.
     #[serde(default)]
     ports: Vec<Spanned<NonZeroU16>>,
+    /// [How a packet reaches its backend](#forwarding): `"rewrite"`, `"mac"` or `"port"`.
+    /// Default: `"rewrite"`.
     #[serde(default)]
     forward: Forward,
+    /// A list of tables, one for each [backend](#a-backend). Required.
     backends: Spanned<Vec<Spanned<BackendSettings>>>,
+    /// A [health check](#health-checks). Default: none.
     check: Option<Spanned<check::Settings>>,
+    /// `"flow"` chooses a backend for each flow. `"client"` gives all of a client's flows the same
+    /// one. Default: `"flow"`.
     #[serde(default)]
     affinity: Affinity,
+    /// Any text, best a `{ secret = "NAME" }`. Without it, a client can work out which backend a
+    /// flow gets. Default: empty.
     hash_key: Option<String>,
+    /// The flows that each worker remembers. Default: 131,072.
     max_flows: Option<usize>,
+    /// How long a flow may be idle. Default: [below](#timeouts).
     #[serde(default)]
     timeouts: Seconds,
+    /// Answer ARP and NDP for `address`. Turn it off where several instances share a link.
+    /// Default: `true`.
     arp: Option<bool>,
 }
 
@@ -57,11 +72,19 @@ enum Transport {
     expecting = "a table like { address = \"10.0.0.5\", weight = 2 }"
 )]
 struct BackendSettings {
+    /// What stands for it in the hash, the flows and the handlers. Default: its `address`, its
+    /// `mac`, or `port N`.
     name: Option<Spanned<String>>,
+    /// Its IP address. With `rewrite` and a service on one port, it may have a port of its own.
+    /// Default: none.
     address: Option<Spanned<String>>,
+    /// Its Ethernet address. Default: none.
     mac: Option<Spanned<String>>,
+    /// The number of the `[[port]]` that leads to it. Default: none.
     port: Option<Spanned<u16>>,
+    /// Its share, from 0 to 1,000. Default: 1.
     weight: Option<Spanned<u16>>,
+    /// It keeps its flows and gets no new ones. Default: `false`.
     #[serde(default)]
     drain: bool,
 }
@@ -69,9 +92,13 @@ struct BackendSettings {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Seconds {
+    /// An open connection. Default: 7,440.
     tcp: Option<NonZeroU32>,
+    /// A connection whose client has sent one packet, or only SYNs. Default: 60.
     tcp_opening: Option<NonZeroU32>,
+    /// A connection after a FIN or a reset. Default: 120.
     tcp_closing: Option<NonZeroU32>,
+    /// A flow of any protocol but TCP. Default: 120.
     udp: Option<NonZeroU32>,
 }
 

@@ -11,16 +11,23 @@ use super::{Asked, Exchange};
 const ANSWERS: usize = 16_384;
 const MAX_TTL: u32 = 86_400;
 
-/// The keys of a DNS cache: `clients`, `max_answers`, `max_ttl`, `records` and `records_files`.
+/// The keys of a DNS cache.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// The side from which queries come. Answers are learnt only from the other side, so `replay`
+    /// needs `--inside`. Default: `"inside"`.
     #[serde(default)]
     clients: Side,
+    /// The answers that each worker keeps, at about 450 bytes each. Default: 16,384.
     max_answers: Option<usize>,
+    /// The most seconds for which one is kept. With 0, only static records are served.
+    /// Default: 86,400.
     max_ttl: Option<u32>,
+    /// A list of [static records](#static-records). Default: none.
     #[serde(default)]
     records: Vec<Spanned<String>>,
+    /// A list of files with one static record a line. Default: none.
     #[serde(default)]
     records_files: Vec<Spanned<String>>,
 }

@@ -16,6 +16,15 @@ use crate::manual::Policy;
 const CONGESTED: u8 = 3;
 
 /// `kind = "esp-open"`: replaces each ESP packet by the one inside it, and drops all others.
+///
+/// # Drop reasons from libraries
+///
+/// - `truncated`, `malformed-ip`: it is not a whole IP packet, as after a capture's snap length
+/// - `not-esp`: it is in clear, is IKE, or is in UDP against the setting
+/// - `outer-fragment`: it was fragmented on the way: lower the peer's MTU
+/// - `replayed`, `too-old`: it was accepted before, or is behind the window
+/// - `bad-tag`: it was altered, or the keys, cipher or `esn` differ
+/// - `bad-padding`, `bad-inner`: its padding is malformed, or it holds no IP packet
 pub struct EspOpen(Shared<Inbound>);
 
 /// The security associations of an [`EspOpen`].

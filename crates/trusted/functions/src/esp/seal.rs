@@ -24,6 +24,12 @@ const NO_RANDOMNESS: &Reason = &Reason::new(
 );
 
 /// `kind = "esp-seal"`: wraps each IP packet in ESP, and drops what it cannot wrap.
+///
+/// # Drop reasons from libraries
+///
+/// - `truncated`, `malformed-ip`: it is not a whole IP packet, as after a capture's snap length
+/// - `too-big`: it would exceed the MTU, and may not be fragmented
+/// - `no-number`: with `record_numbers`, it waits for the service to grant numbers
 pub struct EspSeal {
     outbound: Shared<Outbound>,
     /// Starts at random, since other workers and instances have the same keys.

@@ -42,14 +42,24 @@ const INTEGRITY: [(&str, (Integrity, usize)); 3] = [
 macro_rules! esp_settings {
     ($name:ident { $($own:tt)* }) => {
         settings!($name {
+            /// The association's number, 1 to 0xffffffff. Required.
             spi: Number,
+            /// One of the [ciphers](#ciphers). Required.
             cipher: String,
+            /// The cipher's key, in hex. Required.
             key: Hex,
+            /// The HMAC that goes with a CBC cipher. Required for CBC.
             integrity: String,
+            /// The HMAC's key, in hex. Required for CBC.
             integrity_key: Hex,
+            /// Use 64-bit sequence numbers. Default: `false`.
             esn: bool,
+            /// The first sequence number. `esp-open` refuses lower ones. Default: 1.
             first_number: Number,
+            /// ESP in UDP (RFC 3948). `esp-open` takes only the form that this names.
+            /// Default: `false`.
             udp: bool,
+            /// With `udp`, this end's port. Default: 4500.
             local_port: Number,
             $($own)*
         });
@@ -78,15 +88,22 @@ macro_rules! esp_settings {
 }
 
 esp_settings!(SealSettings {
+    /// With `udp`, the peer's port. Default: 4500.
     remote_port: Number,
+    /// The outer source address, IPv4 or IPv6. Required.
     local: String,
+    /// The outer destination, of the same IP version. Required.
     remote: String,
+    /// The longest outer packet, 576 to 9,202. Default: that of the ingress port's peer, if known.
     mtu: Number,
+    /// Take sequence numbers [from the service](macsec.md#packet-numbers). Default: `false`.
     record_numbers: bool,
 });
 
 esp_settings!(OpenSettings {
+    /// `false` accepts replays. Default: `true`.
     replay_protect: bool,
+    /// 1 to 4,096 packets. Default: 1,024.
     replay_window: Number,
 });
 

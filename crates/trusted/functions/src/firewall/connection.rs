@@ -39,13 +39,21 @@ pub(super) struct Tracking {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Timeouts {
+    /// An unfinished handshake. Default: 120.
     tcp_opening: Option<NonZeroU32>,
+    /// An established connection. Default: 432,000.
     tcp: Option<NonZeroU32>,
+    /// After the first FIN. Default: 900.
     tcp_closing: Option<NonZeroU32>,
+    /// Once both FINs are acknowledged. After a reset, 10 at most. Default: 120.
     tcp_closed: Option<NonZeroU32>,
+    /// UDP before the first answer. Default: 30.
     udp_opening: Option<NonZeroU32>,
+    /// UDP after it. Default: 180.
     udp: Option<NonZeroU32>,
+    /// Pings. Default: 30.
     icmp: Option<NonZeroU32>,
+    /// Every other protocol. Default: 600.
     other: Option<NonZeroU32>,
 }
 

@@ -43,9 +43,18 @@ use self::rules::Decision;
 
 const BY_RULE: &Reason = &Reason::new("rule", "a `drop` rule matched");
 const BY_DEFAULT: &Reason = &Reason::new("default", "no rule matched, and the default is `drop`");
+/// It counts whether or not an answer was sent.
 const REJECTED: &Reason = &Reason::new("rejected", "a `reject` rule or default applied");
 
 /// A firewall that counts what each rule decides, and tracks connections if a rule asks about them.
+///
+/// # Drop reasons from libraries
+///
+/// - `table-full`: it was allowed, and there is no room for its connection
+/// - `truncated`, `tiny-fragment`, `malformed-…`, `too-many-…`: a rule could not judge it, and no
+///   earlier rule had matched
+/// - `fragment-overlap`, `duplicate-fragment`, `malformed-fragment`, `bad-checksum`,
+///   `reassembly-…`: its datagram could not be reassembled
 #[derive(Debug)]
 pub struct Firewall {
     rules: Shared<Rules>,

@@ -16,20 +16,32 @@ const MAX_RULES: usize = 100_000;
 /// Compiled rules take several times the memory of their text.
 const MAX_BYTES: usize = 8 << 20;
 
-/// The keys of a firewall, which `docs/stages/firewall.md` describes.
+/// The keys of a firewall.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// The action, with or without `log`, for a packet that no rule matches. Default: `"drop"`.
     default: Option<Spanned<String>>,
+    /// A list of [rules](#rules). Default: none.
     #[serde(default)]
     rules: Vec<Spanned<String>>,
+    /// A file with one rule a line. If `rules` is there too, the key that is written first comes
+    /// first. Default: none.
     rules_file: Option<Spanned<String>>,
+    /// [Named sets of addresses](#sets). Default: none.
     #[serde(default)]
     sets: Sets,
+    /// Whether rules see whole datagrams in place of [fragments](#fragments). Default: `true` if
+    /// connections are tracked.
     reassemble: Option<Spanned<bool>>,
+    /// The answers that each worker sends to rejected packets, and their burst. Default: 1,000.
     rejects_per_second: Option<NonZeroU32>,
+    /// The connections that each worker tracks. Default: 131,072.
     max_flows: Option<usize>,
+    /// Whether a TCP connection whose SYN was not seen is picked up from an ordinary segment.
+    /// Default: `true`.
     midstream: Option<bool>,
+    /// How long a connection may be idle. Default: [below](#timeouts).
     timeouts: Option<Timeouts>,
 }
 

@@ -8,7 +8,9 @@ use ravelin::prelude::*;
 use super::matching::{Match, Need, address, mac, number};
 use ravelin::config::shown;
 
+/// An entry with no output does the same.
 const RULE: &Reason = &Reason::new("rule", "an entry's action is `drop`");
+/// No error is sent.
 const TTL_EXPIRED: &Reason =
     &Reason::new("ttl-expired", "`dec_ttl` found a time to live of 1 or 0");
 

@@ -25,6 +25,11 @@ pub use self::settings::Rules;
 const NO_MATCH: &Reason = &Reason::new("no-match", "no entry matches the packet");
 
 /// `kind = "flow-switch"`: one table of entries in the notation of `ovs-ofctl`.
+///
+/// # Drop reasons from libraries
+///
+/// - `truncated`, `tiny-fragment`, `malformed-…`: the headers could not be read
+/// - `no-buffer`: its copies used up the buffers
 pub struct FlowSwitch {
     rules: Shared<Rules>,
     entries: Entries,

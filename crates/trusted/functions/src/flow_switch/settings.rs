@@ -13,12 +13,15 @@ use super::idle::Uses;
 /// About what an entry takes on each worker.
 const ENTRY_BYTES: usize = 400;
 
-/// The keys of a flow switch: `entries` and `entries_file`.
+/// The keys of a flow switch.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// A list of [entries](#entries). Default: none.
     #[serde(default)]
     entries: Vec<Spanned<String>>,
+    /// A file with one entry a line. Here and in `entries`, the output of `ovs-ofctl dump-flows`
+    /// can be pasted. Default: none.
     entries_file: Option<Spanned<String>>,
 }
 

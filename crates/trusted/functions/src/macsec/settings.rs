@@ -7,7 +7,9 @@ use ravelin::config::{Compile, Error, Loader, Spanned};
 use ravelin_tunnel::macsec::{Association, Channel, Format, Xpn};
 use ravelin_tunnel::replay::History;
 
-use super::{Inbound, Outbound, Receiver, Sender, id};
+use super::id;
+use super::open::{Inbound, Receiver};
+use super::seal::{Outbound, Sender};
 use crate::manual::{self, Hex, Number, Policy, Reader, settings};
 
 /// With the bytes of `key`, and whether packet numbers have 64 bits.
@@ -32,12 +34,21 @@ struct Keyed {
 macro_rules! macsec_settings {
     ($name:ident { $($own:tt)* }) => {
         settings!($name {
+            /// `gcm-aes-128` or `gcm-aes-256`, which may be written `aes-128-gcm` and
+            /// `aes-256-gcm`. With 64-bit packet numbers, `gcm-aes-xpn-128` or `gcm-aes-xpn-256`.
+            /// Required.
             cipher: String,
+            /// 32 or 64 hex digits. Required.
             key: Hex,
+            /// The sender's channel in 16 hex digits: an Ethernet address, then a port. Required.
             sci: Hex,
+            /// The association number, 0 to 3. Default: 0.
             an: Number,
+            /// The short SCI, as a number. Required for XPN.
             ssci: Number,
+            /// 24 hex digits. Change it only with the key. Required for XPN.
             salt: Hex,
+            /// The lowest packet number to send or accept. Default: 1.
             first_number: Number,
             $($own)*
         });
@@ -62,13 +73,20 @@ macro_rules! macsec_settings {
 }
 
 macsec_settings!(SealSettings {
+    /// `false` protects against change only. `macsec-open` takes both. Default: `true`.
     encrypt: bool,
+    /// `false` leaves the SCI out, for a link with one sender. Default: `true`, unless
+    /// `end_station` is.
     send_sci: bool,
+    /// Leave the SCI out, and say that it is the frame's source address with port 1. `sci` must end
+    /// in `0001`. Default: `false`.
     end_station: bool,
 });
 
 macsec_settings!(OpenSettings {
+    /// `false` accepts replays. Default: `true`.
     replay_protect: bool,
+    /// 0 to 4,096 frames. 0 takes them only in order. Default: 1,024.
     replay_window: Number,
 });
 

@@ -18,17 +18,27 @@ const DEFAULT_WINDOW: u64 = 1024;
 /// Declares a stage's settings from the keys of one association. Those may stand in the stage's own
 /// table, or in `[[stage.sa]]` tables, for which the stage's are defaults.
 macro_rules! settings {
-    ($name:ident { $($key:ident: $type:ty,)* }) => {
+    ($name:ident { $($(#[$doc:meta])* $key:ident: $type:ty,)* }) => {
         /// The keys of the stage, or of one of its security associations.
         #[derive(serde::Deserialize)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
-            $($key: Option<Spanned<$type>>,)*
+            $($(#[$doc])* $key: Option<Spanned<$type>>,)*
+            /// A filter for the clear packets that the association may carry. The others are
+            /// dropped. Default: all.
             #[serde(rename = "match")]
             selector: Option<Spanned<String>>,
+            /// Act only on packets from `"inside"` or `"outside"`. The others pass untouched.
+            /// Default: both sides.
             from: Option<ravelin::Side>,
+            /// A [filter](../filters.md) for packets that pass untouched. Default: none.
             bypass: Option<Spanned<String>>,
+            /// Pass ARP, and neighbour solicitations and advertisements for a link-local address or
+            /// group or the port's own address. A router with addresses needs this on both stages.
+            /// Default: `false`.
             pass_neighbours: Option<bool>,
+            /// A table for each of [several associations](esp.md#which-packets), with any of these
+            /// keys but `from`, `bypass`, `pass_neighbours` and `sa`. Default: none.
             #[serde(default)]
             sa: Vec<Spanned<Self>>,
         }

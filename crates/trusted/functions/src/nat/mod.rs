@@ -39,6 +39,10 @@ const ROWS: usize = 1000;
 /// `kind = "nat"`: gives the hosts inside public addresses and ports.
 ///
 /// It changes no Ethernet address, so on Ethernet ports a [`Router`](crate::Router) must follow it.
+///
+/// # Drop reasons from libraries
+///
+/// - `table-full`: there is no room for its flow
 pub struct Nat {
     sessions: Sessions,
     fragments: Reassembler,

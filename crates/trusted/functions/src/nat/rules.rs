@@ -13,6 +13,7 @@ use super::forwards::Forwards;
 use super::pool::Pool;
 use crate::router::is_martian;
 
+/// That is any address in `inside`.
 const NOT_PUBLIC: &Reason = &Reason::new(
     "not-public",
     "it is from outside, and for a host's private address",

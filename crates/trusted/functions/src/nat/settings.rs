@@ -23,31 +23,52 @@ const MAX_NETWORKS: usize = 256;
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// The public addresses, each entry like `"192.0.2.9"`, `"192.0.2.8/29"` (all eight) or
+    /// `"192.0.2.10-192.0.2.12"`. Default: the first IPv4 address of a clear outside port.
     pool: Option<Spanned<Vec<Spanned<String>>>>,
+    /// The public ports and ping identifiers to give out. Default: `"1024-65535"`.
     ports: Option<Spanned<String>>,
+    /// The networks to translate. Traffic among them, and that of other hosts, passes unchanged.
+    /// Default: every address.
     inside: Option<Spanned<Vec<Spanned<String>>>>,
+    /// Networks that the hosts reach, and are reached from, without translation. Default: none.
     #[serde(default)]
     except: Vec<Spanned<String>>,
+    /// A list of [forwards](#forwards). Default: none.
     #[serde(default)]
     forwards: Vec<Spanned<String>>,
+    /// A file with one forward a line. Default: none.
     forwards_file: Option<Spanned<String>>,
+    /// Who may send to a host's public port. `"address-dependent"` is any port of an address that
+    /// the host has sent to, `"address-and-port-dependent"` only the port that it has sent to, and
+    /// `"endpoint-independent"` anybody. Default: `"address-dependent"`.
     #[serde(default)]
     filtering: Filtering,
+    /// The flows that each worker tracks. Default: 65,536.
     max_flows: Option<usize>,
+    /// The flows of one host. Those that outsiders start may take half. Default: 16,384.
     max_flows_per_host: Option<NonZeroU32>,
+    /// How long a flow may be idle. Default: [below](#timeouts).
     #[serde(default)]
     timeouts: Seconds,
+    /// Answer ARP on outside ports for the public addresses. Default: `true`.
     arp: Option<bool>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Seconds {
+    /// A connection that is open, or that one end has closed. Default: 7,440.
     tcp: Option<Spanned<u32>>,
+    /// One whose handshake is not over. Default: 240.
     tcp_opening: Option<Spanned<u32>>,
+    /// One that both ends have closed, or one has reset. Default: 30.
     tcp_closed: Option<Spanned<u32>>,
+    /// UDP. Default: 300.
     udp: Option<Spanned<u32>>,
+    /// UDP to port 53. Default: 30.
     dns: Option<Spanned<u32>>,
+    /// Pings. Default: 60.
     icmp: Option<Spanned<u32>>,
 }
 

@@ -12,11 +12,14 @@ use super::rules::Filtering;
 use super::sessions::Sessions;
 use crate::rewrite::{End, Rewrite, quoted};
 
+/// An ICMP error about no flow counts too.
 const NO_MAPPING: &Reason = &Reason::new("no-mapping", "no mapping or forward has its public port");
+/// See `filtering`.
 const FILTERED: &Reason = &Reason::new(
     "filtered",
     "the host behind its public port has not spoken to its sender",
 );
+/// ICMP errors pass, as does any protocol of a host with an `all` forward.
 const UNSUPPORTED: &Reason = &Reason::new(
     "unsupported",
     "hosts can share an address only for TCP, UDP and ping",

@@ -19,9 +19,15 @@ use set::Search;
 pub use set::Set;
 use settings::Action;
 
+/// Only `action = "drop"` drops it.
 const MATCHED: &Reason = &Reason::new("pattern", "the payload holds one of the patterns");
 
 /// Counts the packets that hold each pattern, and may drop them.
+///
+/// # Drop reasons from libraries
+///
+/// - `truncated`, `tiny-fragment`, `malformed-…`, `too-many-…`: the payload could not be found, and
+///   the action is `drop`
 pub struct Patterns {
     set: Shared<Set>,
     search: Search,

@@ -26,11 +26,18 @@ const DFA_BYTES: usize = 64 << 20;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// `"count"` passes every packet. `"drop"` drops one that holds any pattern.
+    /// Default: `"count"`.
     action: Action,
+    /// ASCII letters match in either case. Default: `false`.
     nocase: bool,
+    /// A list of literals, each taken just as it is written. Default: none.
     literals: Vec<Spanned<String>>,
+    /// A list of files with one literal a line. Default: none.
     literal_files: Vec<Spanned<String>>,
+    /// A list of regular expressions, each taken just as it is written. Default: none.
     regexes: Vec<Spanned<String>>,
+    /// A list of files with one regular expression a line. Default: none.
     regex_files: Vec<Spanned<String>>,
 }
 

@@ -13,8 +13,8 @@ use ravelin::{Member, Time};
 use serde::{Deserialize, Serialize};
 
 use self::bucket::{Bucket, Tokens};
-use self::settings::{By, Scheme};
 pub use self::settings::Rules;
+use self::settings::{By, Scheme};
 use crate::news::Follower;
 
 const OVER_LIMIT: &Reason = &Reason::new("over-limit", "its key has used up its rate and burst");
@@ -25,6 +25,11 @@ const SHOWN: usize = 1000;
 /// `kind = "rate-limit"`: drops the packets of a key that exceed its rate.
 ///
 /// Each worker has its own buckets, and tells the others what it takes from them.
+///
+/// # Drop reasons from libraries
+///
+/// - `truncated`, `tiny-fragment`, `malformed-…`: its key could not be read, or the filter could
+///   not judge it
 pub struct RateLimit {
     rules: Shared<Rules>,
     buckets: Table<FlowKey, Bucket>,

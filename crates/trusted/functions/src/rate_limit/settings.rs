@@ -19,15 +19,29 @@ use crate::news;
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// What shares a bucket: a `"source"`, a `"destination"`, one direction of a `"flow"`, or
+    /// `"all"` packets. Default: `"source"`.
     #[serde(default)]
     by: By,
+    /// For `source` and `destination`, the size of the IPv4 network that counts as one.
+    /// Default: 32.
     ipv4_prefix: Option<Spanned<u8>>,
+    /// The same for IPv6, where a host can pick any address of its /64. Default: 128.
     ipv6_prefix: Option<Spanned<u8>>,
+    /// The steady rate. `0.1` is one packet in ten seconds. Default: none.
     packets_per_second: Option<Spanned<f64>>,
+    /// The packets that a full bucket holds. Default: one second's worth, and at least 1.
     packet_burst: Option<Spanned<f64>>,
+    /// The steady rate in bytes, from the Ethernet header on. Give either rate, or both.
+    /// Default: none.
     bytes_per_second: Option<Spanned<f64>>,
+    /// The bytes that a full bucket holds. It lets one packet pass even if that is longer.
+    /// Default: one second's worth, and at least 1.
     byte_burst: Option<Spanned<f64>>,
+    /// A [filter](../filters.md). Other packets pass, and cost nothing. Default: every packet.
     filter: Option<Filter>,
+    /// How many buckets there can be. Each takes 122 bytes in each worker. Default: 65,536, or 1
+    /// with `by = "all"`.
     max_keys: Option<usize>,
 }
 

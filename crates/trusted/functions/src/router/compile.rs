@@ -24,8 +24,10 @@ const CONNECTED: u32 = 0;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// A list of [routes](#routes). Default: none.
     #[serde(default)]
     routes: Vec<Spanned<String>>,
+    /// A file with one route a line. It may stand beside `routes`. Default: none.
     routes_file: Option<Spanned<String>>,
 }
 

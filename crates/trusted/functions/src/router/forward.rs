@@ -14,22 +14,29 @@ use super::table::{Hop, Routes, Target, Via, is_martian};
 use crate::fragment;
 
 const NOT_IP: &Reason = &Reason::new("not-ip", "the frame holds neither IPv4 nor IPv6");
+/// Any VLAN tag counts, unless it only carries a priority.
 const OTHER_STATION: &Reason = &Reason::new(
     "other-station",
     "the frame is for another Ethernet address or VLAN",
 );
 const BAD_CHECKSUM: &Reason = &Reason::new("bad-checksum", "the IPv4 header's checksum is wrong");
+/// Nor is a packet for a connected network's broadcast address.
 const NOT_UNICAST: &Reason = &Reason::new("not-unicast", "broadcast and multicast are not routed");
+/// These are 0/8, 127/8, 169.254/16, 224/3, `::`, `::1`, `fe80::/10` and `ff00::/8`.
 const MARTIAN: &Reason = &Reason::new(
     "martian",
     "an address is loopback, link-local, reserved or unspecified",
 );
+/// The sender gets "network unreachable".
 const NO_ROUTE: &Reason = &Reason::new("no-route", "no route matches the destination");
+/// It came with 0 or 1, and the sender gets "time exceeded".
 const TTL_EXPIRED: &Reason = &Reason::new("ttl-expired", "the TTL or hop limit ran out");
+/// The sender gets "too big", with the MTU.
 const TOO_BIG: &Reason = &Reason::new(
     "too-big",
     "the packet exceeds the MTU and may not be fragmented",
 );
+/// It ignored three questions, a second apart, and the sender gets "host unreachable".
 const NO_ANSWER: &Reason = &Reason::new(
     "neighbour-unreachable",
     "the next hop does not answer ARP or NDP",

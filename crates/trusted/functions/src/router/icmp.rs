@@ -7,6 +7,7 @@ use ravelin::{Budget, Held};
 
 use super::table::{Routes, Target};
 
+/// The sender of UDP or TCP gets "port unreachable".
 const FOR_ROUTER: &Reason = &Reason::new(
     "for-router",
     "it is for the router, which answers only whole pings",

@@ -24,6 +24,12 @@ pub(crate) use self::table::is_martian;
 ///
 /// On ports with addresses it is a station on the link, with ARP, NDP, ping and ICMP errors. It
 /// chooses the port, so it belongs at the end of a pipeline.
+///
+/// # Drop reasons from libraries
+///
+/// - `neighbours-full`: too many neighbours are known or being asked for
+/// - `malformed-ip`, `truncated`: it fails the header checks of RFC 1812, 5.2.2, as does a frame
+///   cut by a capture's snap length
 pub struct Router {
     routes: Shared<Routes>,
     state: State,

@@ -12,7 +12,9 @@ const UNKNOWN: &Reason = &Reason::new(
     "unknown-destination",
     "no table has its destination, and `flood_unknown` is off",
 );
+/// There is nowhere to flood it.
 const NO_OTHER_PORT: &Reason = &Reason::new("no-other-port", "no other port can carry it");
+/// Give the port a `mac`.
 const NO_ADDRESS: &Reason = &Reason::new(
     "no-port-address",
     "its port has no Ethernet address for `rewrite_source`",

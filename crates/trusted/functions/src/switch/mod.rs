@@ -20,6 +20,10 @@ use crate::news::Follower;
 /// and floods the others.
 ///
 /// It chooses the port, so it belongs at the end of a pipeline.
+///
+/// # Drop reasons from libraries
+///
+/// - `no-buffer`: flooding used up the buffers
 pub struct Switch {
     rules: Shared<Rules>,
     stations: Stations,

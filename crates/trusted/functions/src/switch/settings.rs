@@ -18,15 +18,26 @@ const FORM: &str = "write `ADDRESS port N` or `ADDRESS vlan N port N`";
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    /// Stations that never move or age: `ADDRESS port N` or `ADDRESS vlan N port N`. Without
+    /// `vlan`, a station is in the port's untagged one. Default: none.
     #[serde(default, rename = "static")]
     fixed: Vec<Spanned<String>>,
+    /// A file with one such station a line. Default: none.
     static_file: Option<Spanned<String>>,
+    /// Whether to learn stations from the sources of frames. Default: `true`.
     learn: Option<bool>,
+    /// How many it can learn. Each takes 34 bytes in each worker. Default: 131,072.
     max_stations: Option<usize>,
+    /// Seconds of silence after which a station is forgotten. It may take 3% longer. Default: 300.
     #[serde(alias = "aging")]
     ageing: Option<Spanned<u32>>,
+    /// If `false`, a frame for an unknown station is dropped. Default: `true`.
     flood_unknown: Option<bool>,
+    /// `"port"` gives each frame the address of the port by which it leaves. An Ethernet address
+    /// gives it that one. Answers then go to that address, so this suits static tables.
+    /// Default: none.
     rewrite_source: Option<Spanned<String>>,
+    /// A list of tables, one for each [VLAN](#vlans). Default: none.
     #[serde(default)]
     vlans: Vec<Vlan>,
 }
@@ -34,9 +45,12 @@ pub struct Settings {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Vlan {
+    /// Its number, 1 to 4,094. Required.
     id: Spanned<u16>,
+    /// The ports that carry it without a tag. Default: none.
     #[serde(default)]
     untagged: Vec<Spanned<u16>>,
+    /// The ports that carry it with one. Default: none.
     #[serde(default)]
     tagged: Vec<Spanned<u16>>,
 }

@@ -12,7 +12,9 @@ pub(super) const NOT_A_MEMBER: &Reason = &Reason::new(
     "its port does not carry its VLAN, or not with that tag",
 );
 const BAD_SOURCE: &Reason = &Reason::new("bad-source", "its source is a group address or zero");
+/// These are `01:80:c2:00:00:01` to `0f`, as LACP and LLDP use.
 const LINK_LOCAL: &Reason = &Reason::new("link-local", "no bridge forwards to this address");
+/// It has two tags, and would leave untagged.
 const DOUBLE_TAG: &Reason = &Reason::new(
     "double-tag",
     "without its outer tag it would be in the VLAN of its inner one",

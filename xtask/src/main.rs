@@ -4,6 +4,7 @@ mod bench;
 mod build;
 mod demo;
 mod dist;
+mod reference;
 mod repository;
 mod soak;
 mod test;
@@ -25,6 +26,8 @@ enum Task {
     Bench(bench::Arguments),
     Dist(dist::Arguments),
     Trusted(trusted::Arguments),
+    /// Rewrites the tables of keys, handlers and drop reasons in docs/stages from the code
+    Reference,
 }
 
 fn main() -> ExitCode {
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
         Task::Bench(arguments) => bench::run(arguments),
         Task::Dist(arguments) => dist::run(arguments),
         Task::Trusted(arguments) => trusted::run(&arguments),
+        Task::Reference => reference::run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

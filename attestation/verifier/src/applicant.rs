@@ -54,7 +54,7 @@ impl Applicant {
     }
 
     /// Its quote.
-    pub fn quote(&self) -> &[u8] {
+    pub(crate) fn quote(&self) -> &[u8] {
         &self.quote
     }
 

@@ -52,7 +52,7 @@ pub struct Instance {
 
 impl Instance {
     /// Where gateways dial it: what its host advertised, completed by where it connected from.
-    pub fn tunnel_address(&self) -> SocketAddr {
+    pub(crate) fn tunnel_address(&self) -> SocketAddr {
         const UDP_ESP: u16 = 4500;
         let said = self.advertised.map(|it| it.ip());
         let said = said.filter(|it| !it.is_unspecified() && !it.is_multicast());

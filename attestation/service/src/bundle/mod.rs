@@ -12,7 +12,7 @@ use self::text::Unreadable;
 use crate::Error;
 
 /// The most text that a configuration and its files may hold together, after decompression.
-pub const MAX_BYTES: usize = 48 << 20;
+pub(crate) const MAX_BYTES: usize = 48 << 20;
 
 /// The most files that a configuration may name.
 pub(crate) const MAX_FILES: usize = 1024;

@@ -138,7 +138,7 @@ pub struct Extensions<'a> {
 
 impl<'a> Extensions<'a> {
     /// The most extension headers that a packet may have.
-    pub const MAX: usize = 16;
+    pub(crate) const MAX: usize = 16;
 
     /// Starts from the IPv6 header's next-header field and the bytes after that header.
     #[inline]

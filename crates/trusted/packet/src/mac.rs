@@ -13,7 +13,7 @@ impl Mac {
     pub const BROADCAST: Self = Self([0xff; 6]);
 
     /// The address to which packets for an IP multicast group go (RFC 1112 and RFC 2464).
-    pub fn of_group(group: impl Into<IpAddr>) -> Self {
+    pub(crate) fn of_group(group: impl Into<IpAddr>) -> Self {
         match group.into() {
             IpAddr::V4(group) => {
                 let [_, b, c, d] = group.octets();

@@ -58,7 +58,7 @@ const TARGET_MAC: u8 = 2;
 
 impl Ndp {
     /// The multicast group in which the holder of `address` listens for solicitations.
-    pub const fn solicited_node(address: Ipv6Addr) -> Ipv6Addr {
+    pub(crate) const fn solicited_node(address: Ipv6Addr) -> Ipv6Addr {
         Ipv6Addr::from_bits(
             0xff02_0000_0000_0000_0000_0001_ff00_0000 | address.to_bits() & 0xff_ffff,
         )

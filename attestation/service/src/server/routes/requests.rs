@@ -11,7 +11,7 @@ use ravelin_verifier::Attestation;
 use super::instances::{connected, select};
 use super::{Reply, Service};
 use crate::api::{Answer, Nonce, Select, Trace, UsageReport, Value};
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::server::access::Caller;
 use crate::server::fleet::{Order, attestation};
 use crate::server::http::{Body, Params};

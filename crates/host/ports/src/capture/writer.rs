@@ -61,7 +61,7 @@ impl Writer {
     }
 
     /// Passes what is buffered on, for whoever reads the other end of a pipe.
-    pub fn flush(&mut self) -> Result<(), Error> {
+    pub(crate) fn flush(&mut self) -> Result<(), Error> {
         self.file.flush().map_err(|error| self.failure(error))
     }
 

@@ -23,7 +23,7 @@ impl Error {
     }
 
     /// Where the mistake is, counted from 1.
-    pub fn column(&self) -> usize {
+    pub(crate) fn column(&self) -> usize {
         self.offset + 1
     }
 

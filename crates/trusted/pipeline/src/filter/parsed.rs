@@ -39,7 +39,7 @@ pub(super) struct Transport<'a> {
 impl<'a> Parsed<'a> {
     /// Finds the headers of `packet`.
     #[inline(always)]
-    pub fn new(packet: &'a Packet) -> Self {
+    pub(crate) fn new(packet: &'a Packet) -> Self {
         Self::from_frame(packet.bytes(), packet.side())
     }
 

@@ -16,7 +16,7 @@ pub struct AddressSet {
 impl AddressSet {
     /// Whether one of the networks holds `address`.
     #[inline]
-    pub fn contains(&self, address: IpAddr) -> bool {
+    pub(crate) fn contains(&self, address: IpAddr) -> bool {
         match address {
             IpAddr::V4(address) => holds(&self.v4, address.to_bits()),
             IpAddr::V6(address) => holds(&self.v6, address.to_bits()),

@@ -10,9 +10,9 @@ use crate::Time;
 pub struct Id(NonZero<u32>);
 
 impl Id {
-    /// A number below the table's capacity that no other entry has: a place in an array of yours.
+    /// A number below the table's capacity that no other entry has.
     #[inline]
-    pub fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         self.position() as usize
     }
 

@@ -117,12 +117,6 @@ impl Opener {
         }
     }
 
-    /// The key and its sizes.
-    #[inline]
-    pub fn association(&self) -> &Association {
-        &self.association
-    }
-
     /// Checks and decrypts a datagram. After an error its bytes are unspecified, and the window
     /// has moved only if the tag was right.
     #[inline]

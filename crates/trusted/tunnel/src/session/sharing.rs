@@ -20,7 +20,7 @@ impl Sharing {
 
     /// What decides the worker of a packet that came by `lane`.
     #[inline]
-    pub fn key(self, lane: Lane) -> Key {
+    pub(crate) fn key(self, lane: Lane) -> Key {
         Key::from_number(self.0 >> (3 * lane as u8) & 7)
     }
 

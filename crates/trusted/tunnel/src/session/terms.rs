@@ -24,7 +24,7 @@ pub struct Terms {
 
 impl Terms {
     /// What [`Self::datagram`] can be. The least crosses any IPv6 path.
-    pub(crate) const DATAGRAM: RangeInclusive<u16> = 1232..=9152;
+    pub const DATAGRAM: RangeInclusive<u16> = 1232..=9152;
 
     /// The lanes in use.
     pub fn lanes(&self) -> &'static [Lane] {

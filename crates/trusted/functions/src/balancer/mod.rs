@@ -243,6 +243,7 @@ impl Pipeline for Balancer {
             .map(|(_, (backend, member))| (&backend.name, member.packets));
         handlers.table("packets", "packets sent to each backend", packets);
         handlers.number("flows", "flows in the table", table.len() as u64);
+        handlers.number("capacity", "flows that fit", table.capacity() as u64);
         let flows = table.iter().take(ROWS).map(|(_, key, flow)| {
             let backend = self.rules.find(flow.backend).and_then(|it| members.get(it));
             (

@@ -86,6 +86,10 @@ impl Answers {
         self.table.len()
     }
 
+    pub(super) fn capacity(&self) -> usize {
+        self.table.capacity()
+    }
+
     /// The reply to a query, if there is an answer that still holds and that the client takes whole.
     pub(super) fn answer<'a>(
         &self,

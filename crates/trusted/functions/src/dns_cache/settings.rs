@@ -29,7 +29,7 @@ pub struct Settings {
     records: Vec<Spanned<String>>,
     /// A list of files with one static record a line. Default: none.
     #[serde(default)]
-    records_files: Vec<Spanned<String>>,
+    record_files: Vec<Spanned<String>>,
 }
 
 /// A DNS cache's limits and static records.
@@ -48,7 +48,7 @@ impl Compile for Rules {
         loader.reserve_table::<Exchange, Asked>("max_answers", max_answers)?;
         loader.reserve("max_answers", Answers::memory(max_answers));
         let files = settings
-            .records_files
+            .record_files
             .iter()
             .map(|name| loader.file_lines(name));
         let files = files.collect::<Result<Vec<_>, _>>()?;

@@ -286,7 +286,7 @@ fn answers_outlive_a_reload_and_a_restart_and_age_meanwhile() {
 #[test]
 fn static_records_come_from_zone_lines_and_hosts_files() {
     let config = format!(
-        "{STAGE}records_files = ['hosts']\nrecords = ['www.Corp 60 IN CNAME web.corp.', 'web.corp A 65.66.67.68 ; ours', \
+        "{STAGE}record_files = ['hosts']\nrecords = ['www.Corp 60 IN CNAME web.corp.', 'web.corp A 65.66.67.68 ; ours', \
          'corp MX 8224 m', 'corp TXT \"a; b\" \"\"', '*.ads.test NXDOMAIN', '*.b.ads.test A 97.97.97.97']"
     );
     let hosts =

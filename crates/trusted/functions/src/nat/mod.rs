@@ -137,6 +137,7 @@ impl Pipeline for Nat {
             table, mappings, ..
         } = &self.sessions;
         handlers.number("flows", "flows in the table", table.len() as u64);
+        handlers.number("capacity", "flows that fit", table.capacity() as u64);
         handlers.number("mappings", "public ports in use", mappings.len() as u64);
         let flows = table.iter().take(ROWS).map(|(_, flow, session)| {
             let label = format!("{} as {} with {}", flow.near, session.public, flow.far);

@@ -124,8 +124,9 @@ impl Stations {
     }
 
     pub(super) fn handlers(&mut self, handlers: &mut Handlers<'_>) {
-        let stations = if self.is_first { self.table.len() } else { 0 };
-        handlers.number("stations", "stations learned", stations as u64);
+        let once = |count: usize| if self.is_first { count as u64 } else { 0 };
+        handlers.number("stations", "stations learned", once(self.table.len()));
+        handlers.number("capacity", "stations that fit", once(self.table.capacity()));
         handlers.table(
             "table",
             "the port of each of the first 1,000 stations",

@@ -136,6 +136,10 @@ impl<'a> IpMut<'a> {
         };
         self.replace_in_payload(4, id);
         self.update_icmp_checksum(old, id);
+        // With no pseudo-header a reply can be all zeros, and then only 0xffff sums right.
+        if id == 0 && self.payload_mut().iter().all(|&byte| byte == 0) {
+            self.replace_in_payload(2, u16::MAX);
+        }
         Ok(())
     }
 

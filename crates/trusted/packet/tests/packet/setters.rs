@@ -3,7 +3,8 @@
 use std::net::{IpAddr, Ipv6Addr};
 
 use proptest::prelude::*;
-use ravelin_packet::{EthernetMut, Ip, IpMut};
+use ravelin_packet::build::Frame;
+use ravelin_packet::{EthernetMut, Ip, IpMut, Mac, Protocol};
 
 use crate::samples::{
     DESTINATION, SOURCE, Sample, Transport, address, fragment, sample, with_extension,
@@ -59,6 +60,19 @@ fn a_udp_checksum_is_zero_only_if_it_was() {
         .unwrap();
     assert!(ip.view().has_valid_checksums());
     assert_eq!(frame[40..42], [0, 0]);
+}
+
+#[test]
+fn an_echo_reply_of_only_zeros_keeps_a_right_checksum() {
+    let link = Frame::new(Mac([2; 6]), Mac([4; 6]));
+    let (mut frame, reply) = ([0; 42], [0, 0, 0xff, 0xf6, 0, 9, 0, 0]);
+    let packet = link.ip([192, 0, 2, 1], [10, 0, 0, 2]);
+    packet.payload(&mut frame, Protocol::ICMP, &reply).unwrap();
+    let mut ip = ip_mut(&mut frame);
+    for id in [0, 0, 9] {
+        ip.set_echo_id(id).unwrap();
+        assert!(ip.view().has_valid_checksums(), "{id}");
+    }
 }
 
 #[test]

@@ -127,6 +127,25 @@ fn data_beyond_the_buffer_is_refused() {
 }
 
 #[test]
+fn data_after_a_fin_never_reaches_the_task() {
+    async fn late_echo(stream: TcpStream) -> Result<()> {
+        sleep(SECOND / 2).await;
+        echo(stream).await
+    }
+    let mut network = serving(config(""), late_echo);
+    let service = network.service();
+    let own = header(&service.send(&syn(1))[0]).sequence().wrapping_add(1);
+    let (ack, fin) = (TcpFlags::ACK, TcpFlags::ACK | TcpFlags::FIN);
+    for (flags, at, length) in [(ack, 0, 0), (fin, 0, 3), (ack, 4, 5)] {
+        service.send(&frame(1, flags, [at, own], 65535, length));
+    }
+    let sent = service.advance(SECOND / 2);
+    let echoed = sent.iter().map(|it| header(it).payload().len());
+    assert_eq!(echoed.sum::<usize>(), 3);
+    assert_eq!(service.dropped("endpoint", "out-of-window"), 1);
+}
+
+#[test]
 fn no_sequence_of_segments_causes_a_panic_a_storm_or_a_leak() {
     async fn talker(stream: TcpStream) -> Result<()> {
         match stream.peer_addr().port() % 3 {

@@ -148,6 +148,10 @@ impl Connection {
         if segment.length > 0 && is_before(expected.wrapping_add(buffer), data_end) {
             return Err(OUT_OF_WINDOW);
         }
+        // smoltcp would also take data that follows the peer's FIN (RFC 9293, 3.10.7.4).
+        if segment.length > 0 && is_before(expected, data_end) && self.has_heard_fin() {
+            return Err(OUT_OF_WINDOW);
+        }
         let is_near = end.wrapping_sub(expected).wrapping_add(buffer) <= 2 * buffer + 1;
         if is_near
             && segment.flags.contains(TcpFlags::ACK)
@@ -250,6 +254,12 @@ impl Connection {
     #[inline]
     pub(super) fn socket_mut(&mut self) -> &mut Socket<'static> {
         self.sockets.get_mut(self.socket)
+    }
+
+    #[inline]
+    fn has_heard_fin(&self) -> bool {
+        use State::{CloseWait, Closing, LastAck, TimeWait};
+        matches!(self.state(), CloseWait | Closing | LastAck | TimeWait)
     }
 
     /// When to give up on the peer.

@@ -108,6 +108,10 @@ impl Exchange {
                 (self.send_at, self.progressed) = (now, now);
                 Ok(None)
             }
+            Ok(Some(Answer::Accepted(grant))) if !Terms::DATAGRAM.contains(&grant.datagram) => {
+                let cause = format!("the instance grants datagrams of {} bytes", grant.datagram);
+                failed(Event::Failed(cause))
+            }
             Ok(Some(Answer::Accepted(grant))) => {
                 Ok(Some(Outcome::Keys(Box::new(self.finish(grant)?))))
             }

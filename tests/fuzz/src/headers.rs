@@ -5,7 +5,7 @@ use etherparse::{SlicedPacket, TransportSlice};
 use ravelin::Mac;
 use ravelin::build::{CONTROL_LEN, Frame, IcmpError};
 use ravelin::headers::steering::Key;
-use ravelin::headers::{ArpMut, Ethernet, Ip, IpHeader, IpMut};
+use ravelin::headers::{ArpMut, Ethernet, Ip, IpHeader, IpMut, Protocol};
 use ravelin_tunnel::outer::Outer;
 
 use crate::traffic::{self, V4, V6};
@@ -102,6 +102,8 @@ fn check_setters(frame: &mut [u8]) {
     let view = ip.view();
     let is_readable = view.tcp().and(view.udp()).and(view.icmp()).is_ok();
     let was_right = view.has_valid_checksums();
+    // Its checksum is the wrong one of the two zeros, which no update can carry over (RFC 1624).
+    let is_blank = view.protocol() == Protocol::ICMP && view.payload().iter().all(|&it| it == 0);
     let [from, to] = if view.is_ipv6() { V6 } else { V4 };
     // An RPL route spells its last hop with a part of the destination.
     let is_routed =
@@ -110,15 +112,20 @@ fn check_setters(frame: &mut [u8]) {
     // Each of these may refuse.
     assert!(ip.set_source(to).is_err() || ip.view().source() == to);
     assert!(is_routed || ip.set_destination(from).is_err() || ip.view().destination() == from);
-    _ = (ip.set_source_port(9), ip.set_echo_id(9), ip.clamp_mss(576));
+    _ = (ip.set_source_port(9), ip.clamp_mss(576));
     _ = ip.edit_quoted(|quoted| quoted.set_destination(from).and(quoted.set_source_port(9)));
     ip.set_ttl(9);
     ip.set_traffic_class(9);
     assert_eq!((ip.view().ttl(), ip.view().traffic_class()), (9, 9));
-    assert!(!is_readable || ip.view().has_valid_checksums() == was_right);
+    for id in [9, 0] {
+        _ = ip.set_echo_id(id);
+        assert!(!is_readable || is_blank || ip.view().has_valid_checksums() == was_right);
+    }
 }
 
-/// A frame of each kind.
+/// A frame of each kind, and an echo reply of only zeros.
 pub fn seeds() -> Vec<Vec<u8>> {
-    traffic::scenes().concat()
+    let mut seeds = traffic::scenes().concat();
+    seeds.push(traffic::ip(V4, 1, &[0; 8]));
+    seeds
 }

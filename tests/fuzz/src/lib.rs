@@ -7,9 +7,11 @@
 #![forbid(unsafe_code)]
 
 pub mod aggregate;
+pub mod capture;
 pub mod config;
 pub mod control;
 pub mod dns;
+pub mod endpoint;
 pub mod esp;
 pub mod filter;
 pub mod frames;

@@ -11,6 +11,7 @@ use ravelin::{Mac, Pipeline};
 use ravelin_control::{Bundle, ConfigError, Reading, Tab, TextFile, Want};
 use ravelin_functions::Wire;
 use ravelin_ids::Ids;
+use serde::de::DeserializeOwned;
 
 /// An engine is replaced at this age, before its clock can run out.
 const LIFE: Duration = Duration::from_secs(365 * 86_400);
@@ -22,10 +23,6 @@ thread_local! {
 
 /// Compiles a configuration of stock stages, which may name the file `f`.
 pub(crate) fn compile(toml: &str, file: &str) -> Result<Compiled, ConfigError> {
-    let text = |name: &str, text: &str| TextFile {
-        name: name.into(),
-        text: text.into(),
-    };
     let bundle = Bundle {
         main: text("main", toml),
         files: vec![text("f", file)],
@@ -43,8 +40,26 @@ pub(crate) fn compile(toml: &str, file: &str) -> Result<Compiled, ConfigError> {
 
 /// The pipeline of one stage.
 pub(crate) fn only<P: Pipeline>(build: impl Fn() -> P + 'static) -> Compiled {
-    let program = Program::from_fn(move |_: &NoSettings| build());
-    program.compile(Bundle::default(), &host()).unwrap()
+    configured("", move |_: &NoSettings| build())
+}
+
+/// The same, for a stage that has settings.
+pub(crate) fn configured<C: DeserializeOwned + 'static, P: Pipeline>(
+    toml: &str,
+    build: impl Fn(&C) -> P + 'static,
+) -> Compiled {
+    let bundle = Bundle {
+        main: text("main", toml),
+        ..Bundle::default()
+    };
+    Program::from_fn(build).compile(bundle, &host()).unwrap()
+}
+
+fn text(name: &str, text: &str) -> TextFile {
+    TextFile {
+        name: name.into(),
+        text: text.into(),
+    }
 }
 
 fn host() -> Host {
@@ -88,10 +103,10 @@ impl Rig {
         self.collect()
     }
 
-    pub(crate) fn wait(&mut self, seconds: u64) {
+    pub(crate) fn wait(&mut self, seconds: u64) -> Vec<Vec<u8>> {
         let then = self.engine.now() + Duration::from_secs(seconds);
         self.engine.advance(then);
-        self.collect();
+        self.collect()
     }
 
     /// Waits for every short timer in turn, and until flows have expired.

@@ -42,9 +42,11 @@ macro_rules! targets {
 
 targets! {
     aggregate: 200,
+    capture: 200,
     config: 40,
     control: 500,
     dns: 100,
+    endpoint: 100,
     esp: 100,
     filter: 100,
     frames: 40,
@@ -57,4 +59,14 @@ targets! {
     session: 40,
     state: 30,
     tls: 40,
+}
+
+/// Only the fuzz target can play an instance that lies.
+#[test]
+fn a_gateway_refuses_a_grant_of_datagrams_too_short_for_any_path() {
+    let mut seed = ravelin_fuzz::session::seeds().pop().unwrap();
+    // After the choice, the variant, the gateway, the generation, the workers and the sharing.
+    assert_eq!(postcard::from_bytes(&seed[6..]), Ok(1400_u16));
+    seed.splice(6..8, [0]);
+    assert_eq!(ravelin_fuzz::session::check(&seed), None);
 }

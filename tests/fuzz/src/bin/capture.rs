@@ -1,0 +1,5 @@
+//! Runs [`ravelin_fuzz::capture`] under libFuzzer.
+
+#![no_main]
+
+ravelin_fuzz::target!(capture);

@@ -86,7 +86,9 @@ impl Service {
         // An interface that is down can be bound. This sends nothing, and only asks for the route.
         let route = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).and_then(|it| it.connect(address));
         route.map_err(|error| {
-            Error::Unavailable(format!("loopback is down ({error}): run `ip link set lo up`"))
+            Error::Unavailable(format!(
+                "loopback is down ({error}): run `ip link set lo up`"
+            ))
         })?;
         let (arrived, arrivals) = mpsc::channel(1);
         runtime.spawn(async move {

@@ -65,7 +65,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
              ipv6,ipv6_dst=2001:db8::/32,actions=drop",
         ),
         (
-            "kind = 'dns-cache'\nmax_answers = 4\nrecords_files = ['f']",
+            "kind = 'dns-cache'\nmax_answers = 4\nrecord_files = ['f']",
             "a.example 60 IN CNAME b.\nb A 192.0.2.1 ; c\nb MX 1 m\nb TXT \"a; b\" \"\"\n::1 c d",
         ),
         (

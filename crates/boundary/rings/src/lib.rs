@@ -1,5 +1,7 @@
 //! The memory that host and enclave share, and the only code in an enclave that touches it.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! The host creates one region. Each worker has two rings in it:
 //!
 //! - **Input.** The host describes frames that lie anywhere in the region's buffers. The worker

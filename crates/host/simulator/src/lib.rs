@@ -1,5 +1,7 @@
 //! Runs a signed SGX image on a CPU without SGX. It protects nothing.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! A [`Cpu`] loads an image as `ECREATE`, `EADD`, `EEXTEND` and `EINIT` would. The image's code then
 //! runs at native speed, until an `ENCLU` instruction traps and a signal handler does its work.
 //! "SDM" below is Intel's Software Developer's Manual, volume 3D.

@@ -1,5 +1,7 @@
 //! Builds, measures and signs enclave images.
 //!
+//! Only Ravelin's own programs use this crate: any release may change its API.
+//!
 //! An author's crate needs no cargo configuration: [`Build`] fetches the tools, supplies every
 //! flag, and leaves the image and its [`Manifest`] under `target/enclave/`.
 //!

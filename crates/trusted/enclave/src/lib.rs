@@ -19,6 +19,7 @@ mod instance;
 mod link;
 #[doc(hidden)]
 pub mod platform;
+mod rounds;
 mod run;
 #[cfg(any(target_env = "sgx", test))]
 mod sgx;

@@ -194,7 +194,11 @@ impl Pipeline for Ids {
         handlers.number("suppressed", help, counters.suppressed);
         let help = "flows in the table";
         handlers.number("flows", help, self.tracker.flows.len() as u64);
-        handlers.number("capacity", "flows that fit", self.tracker.flows.capacity() as u64);
+        handlers.number(
+            "capacity",
+            "flows that fit",
+            self.tracker.flows.capacity() as u64,
+        );
         let help = "packets whose flow found the table full";
         handlers.number("untracked", help, counters.untracked);
         handlers.number("memory", "bytes of buffers in use", kit.pool.lent() as u64);

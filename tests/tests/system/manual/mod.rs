@@ -25,7 +25,10 @@ fn the_shipped_office_serves_a_client_through_the_gateway() {
     let mut shell = Shell::start(&folder);
     // The page's namespaces get names that nothing else on this machine can see.
     shell.run("unshare --net --mount", &[]);
-    let check = format!("! ravelin check '{}/deploy/office/office.toml'", checkout().display());
+    let check = format!(
+        "! ravelin check '{}/deploy/office/office.toml'",
+        checkout().display()
+    );
     shell.run(&check, &["loopback is down"]);
     shell.run("ip link set lo up", &[]);
     shell.run("mkdir -p /run/netns && mount -t tmpfs none /run/netns", &[]);
@@ -47,7 +50,10 @@ fn the_readme_s_replay_filters_a_capture() {
     let program = ravelin().get_program().to_owned();
     symlink(program, folder.path("target/release/ravelin")).unwrap();
     let block = blocks(&readme).find(|block| block.text.contains("ravelin replay"));
-    let script = format!("bash -e {}", folder.write("script", block.unwrap().text).display());
+    let script = format!(
+        "bash -e {}",
+        folder.write("script", block.unwrap().text).display()
+    );
     let expected = ["firewall: dropped as default", "200 received"];
     Shell::start(&folder).run(&script, &expected);
     assert!(pcap::read(&folder.path("passed.pcap")).len() < frames.len());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -14,13 +14,10 @@ use super::tie::Tie;
 use crate::common::Common;
 use crate::events::Pending;
 use crate::platform::Doorbell;
+use crate::rounds::{Rounds, lock, serve};
 
 /// Between two beats of a lane, and two attempts to join.
 const TICK: Duration = Duration::from_millis(250);
-/// A busy worker wakes nobody, so for some rounds after a key exchange's datagram the keeper looks
-/// for the next this often.
-const EAGER: Duration = Duration::from_millis(4);
-const EAGER_ROUNDS: u8 = 25;
 
 /// The control thread's hold on the links. The thread starts with the first link.
 pub(crate) struct Keeper {
@@ -122,30 +119,15 @@ impl Keeper {
     }
 }
 
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    // A panic has ended the instance already.
-    state.lock().unwrap_or_else(PoisonError::into_inner)
-}
+impl Rounds for State {
+    const PERIOD: Duration = TICK;
+    const EAGER: Duration = Duration::from_millis(4);
+    const EAGER_ROUNDS: u8 = 25;
 
-fn serve(state: &Mutex<State>) {
-    let mut eager = 0u8;
-    loop {
-        let mut state = lock(state);
-        if state.office.common.ended().is_some() {
-            return;
-        }
-        eager = if state.round() {
-            EAGER_ROUNDS
-        } else {
-            eager.saturating_sub(1)
-        };
-        drop(state);
-        thread::park_timeout(if eager > 0 { EAGER } else { TICK });
+    fn common(&self) -> &Common {
+        &self.office.common
     }
-}
 
-impl State {
-    /// Returns whether a key exchange is under way.
     fn round(&mut self) -> bool {
         let Self { office, ties, .. } = self;
         let now = Time::from_nanos(office.common.region.clock());
@@ -192,7 +174,7 @@ impl Office {
                 }
                 order = refused;
                 doorbell.ring();
-                thread::sleep(EAGER);
+                thread::sleep(State::EAGER);
             }
         }
     }

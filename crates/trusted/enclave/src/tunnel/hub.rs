@@ -1,6 +1,6 @@
 //! The thread that exchanges keys and answers beats, so that no worker has to.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -15,12 +15,8 @@ use super::{Handover, Order, Path, Peer, Plan, Post};
 use crate::common::Common;
 use crate::events::Pending;
 use crate::platform::Doorbell;
+use crate::rounds::{Rounds, lock, serve};
 
-/// A busy worker wakes nobody, so the hub looks for mail this often, and for some rounds after a
-/// key exchange's datagram, more often.
-const PERIOD: Duration = Duration::from_millis(40);
-const EAGER: Duration = Duration::from_millis(1);
-const EAGER_ROUNDS: u8 = 30;
 /// The owner hears of a host whose clock is further than this from a gateway's.
 const SKEW: Duration = Duration::from_secs(60);
 
@@ -108,30 +104,15 @@ impl Hub {
     }
 }
 
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    // A panic has ended the instance already.
-    state.lock().unwrap_or_else(PoisonError::into_inner)
-}
+impl Rounds for State {
+    const PERIOD: Duration = Duration::from_millis(40);
+    const EAGER: Duration = Duration::from_millis(1);
+    const EAGER_ROUNDS: u8 = 30;
 
-fn serve(state: &Mutex<State>) {
-    let mut eager = 0u8;
-    loop {
-        let mut state = lock(state);
-        if state.common.ended().is_some() {
-            return;
-        }
-        eager = if state.round() {
-            EAGER_ROUNDS
-        } else {
-            eager.saturating_sub(1)
-        };
-        drop(state);
-        thread::park_timeout(if eager > 0 { EAGER } else { PERIOD });
+    fn common(&self) -> &Common {
+        &self.common
     }
-}
 
-impl State {
-    /// Returns whether a key exchange is under way.
     fn round(&mut self) -> bool {
         let mut exchanging = false;
         for (worker, (post, _)) in (0..=u8::MAX).zip(self.workers.clone()) {
@@ -147,7 +128,9 @@ impl State {
         self.ring();
         exchanging
     }
+}
 
+impl State {
     fn read(&mut self, worker: u8, mut mail: Mail) {
         let (plan, port, steering) = (&self.plan, mail.path.port, self.steering);
         let arrival = Arrival {
@@ -295,7 +278,7 @@ impl State {
             }
             order = refused;
             doorbell.ring();
-            thread::sleep(EAGER);
+            thread::sleep(State::EAGER);
         }
     }
 

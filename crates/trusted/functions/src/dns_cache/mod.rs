@@ -206,7 +206,11 @@ impl Pipeline for DnsCache {
         handlers.number("misses", "queries passed on to their server", counts.misses);
         handlers.number("unasked", "responses to no known query", counts.unasked);
         handlers.number("answers", "answers in the cache", self.answers.len() as u64);
-        handlers.number("capacity", "answers that fit", self.answers.capacity() as u64);
+        handlers.number(
+            "capacity",
+            "answers that fit",
+            self.answers.capacity() as u64,
+        );
         handlers.action(
             "flush",
             "forget every answer, or those for a name and all under it",

@@ -18,7 +18,11 @@ impl Connections {
     pub(super) fn handlers(&mut self, scope: &Scope, handlers: &mut Handlers<'_>) {
         let count = self.table.len() as u64;
         handlers.number("flows", "connections that are tracked", count);
-        handlers.number("capacity", "connections that fit", self.table.capacity() as u64);
+        handlers.number(
+            "capacity",
+            "connections that fit",
+            self.table.capacity() as u64,
+        );
         let help = "connections that made way for new ones in a full table";
         handlers.number("evicted", help, self.evicted);
         let help = "the selected connections, up to 1,000 for each worker";

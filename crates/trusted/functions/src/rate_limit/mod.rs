@@ -163,7 +163,11 @@ impl Pipeline for RateLimit {
 
     fn handlers(&mut self, handlers: &mut Handlers<'_>) {
         handlers.number("keys", "buckets in use", self.buckets.len() as u64);
-        handlers.number("capacity", "buckets that fit", self.buckets.capacity() as u64);
+        handlers.number(
+            "capacity",
+            "buckets that fit",
+            self.buckets.capacity() as u64,
+        );
         let over = self.buckets.iter().filter(|(.., it)| it.dropped > 0);
         let rows = over.map(|(_, key, it)| (self.rules.scheme.show(*key), it.dropped));
         let help = "packets dropped for each key that is or was just over its limit";

@@ -124,9 +124,10 @@ impl Stations {
     }
 
     pub(super) fn handlers(&mut self, handlers: &mut Handlers<'_>) {
-        let once = |count: usize| if self.is_first { count as u64 } else { 0 };
-        handlers.number("stations", "stations learned", once(self.table.len()));
-        handlers.number("capacity", "stations that fit", once(self.table.capacity()));
+        let once = |count: usize| if self.is_first { count } else { 0 };
+        let (stations, capacity) = (once(self.table.len()), once(self.table.capacity()));
+        handlers.number("stations", "stations learned", stations as u64);
+        handlers.number("capacity", "stations that fit", capacity as u64);
         handlers.table(
             "table",
             "the port of each of the first 1,000 stations",

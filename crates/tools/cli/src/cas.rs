@@ -7,6 +7,8 @@ use indicatif::HumanBytes;
 use miette::{IntoDiagnostic, miette};
 use ravelin_service::{Config, Home, Server};
 
+use crate::{collateral, render};
+
 const EXAMPLE: &str = "\
 Example:
   ravelin cas init
@@ -56,7 +58,7 @@ enum Command {
         #[arg(default_value = "admin")]
         name: String,
         /// The file to write [default: NAME.pem in the service's folder]
-        #[arg(long)]
+        #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
 }
@@ -64,20 +66,17 @@ enum Command {
 #[derive(clap::Args)]
 struct Settings {
     /// The address for instances and the API [default: 127.0.0.1:7443]
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "HOST[:PORT]")]
     listen: Option<String>,
     /// An SQLite file, or a postgres:// URL for replicas [default: cas.db in the folder]
-    #[arg(long, env = "RAVELIN_DATABASE", hide_env_values = true)]
+    #[arg(long, value_name = "FILE|URL")]
+    #[arg(env = "RAVELIN_DATABASE", hide_env_values = true)]
     database: Option<String>,
-    /// Reach PostgreSQL over TLS only, trusting this certificate in PEM
-    #[arg(long, value_name = "FILE")]
+    /// Reach PostgreSQL over TLS only, trusting this certificate
+    #[arg(long, value_name = "PEM")]
     database_ca: Option<PathBuf>,
-    /// A folder of collateral for hardware quotes
-    #[arg(long, value_name = "DIR")]
-    collateral: Option<PathBuf>,
-    /// A PCCS or PCS to fetch collateral from
-    #[arg(long, value_name = "URL")]
-    pccs: Option<String>,
+    #[command(flatten)]
+    collateral: collateral::Args,
     /// Also append each event to this file, as a line of JSON
     #[arg(long, value_name = "FILE")]
     events_file: Option<PathBuf>,
@@ -104,9 +103,10 @@ impl Settings {
         if let Some(listen) = self.listen {
             config.listen = listen;
         }
-        let sources = &mut config.collateral;
-        sources.folder = absolute(self.collateral)?.or(sources.folder.take());
-        sources.server = self.pccs.or(sources.server.take());
+        let (given, sources) = (self.collateral.sources(), &mut config.collateral);
+        sources.folder = absolute(given.folder)?.or(sources.folder.take());
+        sources.server = given.server.or(sources.server.take());
+        sources.server_ca = absolute(given.server_ca)?.or(sources.server_ca.take());
         config.database_ca = absolute(self.database_ca)?.or(config.database_ca.take());
         config.events_file = absolute(self.events_file)?.or(config.events_file.take());
         config.alerts_file = absolute(self.alerts_file)?.or(config.alerts_file.take());
@@ -122,14 +122,14 @@ pub(crate) fn run(args: Args) -> miette::Result<ExitCode> {
             let mut config = Config::default();
             settings.apply(&mut config)?;
             Home::init(&folder, &config).into_diagnostic()?;
-            eprintln!(
+            render::aside(format_args!(
                 "Made a service in {}\n  \
                  keys.json  its keys. Keep a copy: no backup can be read without them\n  \
                  cas.toml   its settings\n  \
                  admin.pem  your credential for `ravelin ctl`\n\
                  Next: ravelin cas serve",
-                folder.display()
-            );
+                render::path(&folder)
+            ));
         }
         Command::Serve(settings) => {
             let mut home = open()?;
@@ -137,23 +137,23 @@ pub(crate) fn run(args: Args) -> miette::Result<ExitCode> {
             let server = Server::start(home).into_diagnostic()?;
             let address = server.address();
             if address.ip().is_loopback() {
-                eprintln!(
+                render::notice!(
                     "Only this machine can connect. For other hosts, name an address with --listen."
                 );
             }
-            eprintln!("Listening on {address}");
+            render::notice!("Listening on {address}");
             server.run_until_signal().into_diagnostic()?;
         }
         Command::Backup { file } => {
             let size = HumanBytes(open()?.backup(&file).into_diagnostic()? as u64);
-            eprintln!(
+            render::notice!(
                 "Wrote {} ({size}). Restoring it needs keys.json and cas.toml too.",
                 file.display()
             );
         }
         Command::Restore { file, force } => {
             open()?.restore(&file, force).into_diagnostic()?;
-            eprintln!(
+            render::notice!(
                 "Restored {}. Whatever was revoked after it was made, revoke again.",
                 file.display()
             );
@@ -162,7 +162,7 @@ pub(crate) fn run(args: Args) -> miette::Result<ExitCode> {
             let credential = open()?.issue_admin(&name).into_diagnostic()?;
             let out = out.unwrap_or_else(|| folder.join(format!("{name}.pem")));
             credential.write(&out).into_diagnostic()?;
-            eprintln!("Wrote {}", out.display());
+            render::notice!("Wrote {}", out.display());
         }
     }
     Ok(ExitCode::SUCCESS)

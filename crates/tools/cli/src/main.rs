@@ -7,6 +7,8 @@ mod build;
 mod cas;
 mod chain;
 mod check;
+mod collateral;
+mod config;
 mod ctl;
 mod demo;
 mod doctor;
@@ -16,28 +18,38 @@ mod new;
 mod pktgen;
 mod render;
 mod replay;
+mod replicas;
 mod run;
-mod secrets;
 mod shell;
 mod sign;
+mod signals;
 #[cfg(test)]
 mod tests;
 mod trial;
+mod values;
 mod verify;
 
-use std::io::{IsTerminal, stderr};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use miette::MietteHandlerOpts;
 use tracing::Level;
 
+const AFTER: &str = "\
+The exit code is 0 for success, 1 for a failure and 2 for a mistake on the command line.
+
+Examples:
+  ravelin demo                                   start here: it needs no root and no SGX
+  ravelin check office.toml
+  ravelin replay office.toml --in monday.pcap --trace
+  ravelin doctor                                 what this machine lacks for production";
+
 /// Network functions inside SGX enclaves, on hosts that you do not trust.
 #[derive(Parser)]
-#[command(name = "ravelin", version, after_help = "Start with: ravelin demo")]
+#[command(name = "ravelin", version, after_help = AFTER)]
 struct Cli {
     /// Say more of what is going on
-    #[arg(long, short, global = true)]
+    #[arg(long, short, global = true, display_order = 100)]
     verbose: bool,
     #[command(subcommand)]
     command: Command,
@@ -56,7 +68,7 @@ enum Command {
     Chain(chain::Args),
     Cas(cas::Args),
     Ctl(ctl::Args),
-    Pktgen(pktgen::Args),
+    Pktgen(Box<pktgen::Args>),
     Gateway(gateway::Args),
     Verify(verify::Args),
     Completions(shell::Completions),
@@ -64,9 +76,31 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    set_up_messages(&cli);
-    let result: miette::Result<ExitCode> = match cli.command {
+    // A wrapped message would break paths that people copy and scripts search for.
+    let handler = || MietteHandlerOpts::new().wrap_lines(false).build();
+    miette::set_hook(Box::new(move |_| Box::new(handler()))).expect("main sets the only hook");
+    let result = Cli::try_parse().map_or_else(|answer| help(&answer), run);
+    result.unwrap_or_else(|error| {
+        render::failure(&error);
+        ExitCode::FAILURE
+    })
+}
+
+/// Left to itself, clap quotes arguments unescaped and ignores a failed write.
+fn help(answer: &clap::Error) -> miette::Result<ExitCode> {
+    if answer.use_stderr() {
+        render::aside(answer);
+        return Ok(ExitCode::from(2));
+    }
+    render::is_read(answer.print()).map(|_| ExitCode::SUCCESS)
+}
+
+fn run(cli: Cli) -> miette::Result<ExitCode> {
+    render::start_log(match cli.verbose {
+        true => Level::DEBUG,
+        false => Level::INFO,
+    });
+    match cli.command {
         Command::Demo(args) => demo::run(args),
         Command::Check(args) => check::run(args),
         Command::Replay(args) => replay::run(args),
@@ -78,30 +112,10 @@ fn main() -> ExitCode {
         Command::Chain(args) => chain::run(args),
         Command::Cas(args) => cas::run(args),
         Command::Ctl(args) => ctl::run(args),
-        Command::Pktgen(args) => pktgen::run(args),
+        Command::Pktgen(args) => pktgen::run(*args),
         Command::Gateway(args) => gateway::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Completions(args) => shell::completions(&args),
         Command::Man(args) => shell::man(&args),
-    };
-    result.unwrap_or_else(|error| {
-        eprintln!("{}", render::error(&error).trim_end());
-        ExitCode::FAILURE
-    })
-}
-
-fn set_up_messages(cli: &Cli) {
-    // A wrapped message would break paths that people copy and scripts search for.
-    let handler = || MietteHandlerOpts::new().wrap_lines(false).build();
-    miette::set_hook(Box::new(move |_| Box::new(handler()))).expect("main sets the only hook");
-    tracing_subscriber::fmt()
-        .with_max_level(if cli.verbose {
-            Level::DEBUG
-        } else {
-            Level::INFO
-        })
-        .with_target(false)
-        .with_ansi(stderr().is_terminal())
-        .with_writer(stderr)
-        .init();
+    }
 }

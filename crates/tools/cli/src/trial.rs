@@ -7,30 +7,29 @@ use std::time::Duration;
 
 use miette::{IntoDiagnostic, Report, Result, miette};
 use ravelin_control::{Bundle, Configuration, Counters, Event, Request, Response};
-use ravelin_poller::Wiring;
+use ravelin_poller::{State, Wiring};
 use ravelin_runner::{Mode, Options, Summary};
 use ravelin_service::{Error, local};
-use ravelin_verifier::{Policy, Sources};
+use ravelin_verifier::Policy;
 
-use crate::render;
+use crate::{collateral, render};
 
 const GLANCE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, clap::Args)]
-#[group(id = "trial")]
+#[group(skip)]
 pub(crate) struct Args {
     /// The signed image [default: the appliance]
     #[arg(long, value_name = "SGXS")]
     enclave: Option<PathBuf>,
-    /// sim, native or sgx
-    #[arg(long, default_value = "sim")]
+    /// sgx, which needs --collateral or --pccs; or without any protection: sim or native
+    #[arg(long, default_value = "sim", requires_if("sgx", "sources"))]
     pub(crate) mode: Mode,
-    /// For `--mode sgx`: a folder of collateral, or the URL of a PCCS
-    #[arg(long, value_name = "DIR|URL", required_if_eq("mode", "sgx"))]
-    collateral: Option<String>,
-    /// An attestation policy [default: this image, on an up-to-date platform]
-    #[arg(long, value_name = "TOML")]
+    /// An attestation policy, in TOML or JSON [default: this image, on an up-to-date platform]
+    #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    #[command(flatten)]
+    collateral: collateral::Args,
     #[arg(skip = 1_usize)]
     pub(crate) workers: usize,
 }
@@ -64,16 +63,19 @@ impl Args {
         crate::image::policy(Some(image), self.mode)
     }
 
-    fn sources(&self) -> Sources {
-        (self.collateral.as_deref().map(Sources::at)).unwrap_or_default()
+    /// Says so, unless the enclave is a real one. `doing` is a word such as `Replaying`.
+    pub(crate) fn warn_of_mode(&self, doing: &str) {
+        if self.mode != Mode::Sgx {
+            render::notice!("{doing} in {} mode, which protects nothing", self.mode);
+        }
     }
 }
 
 impl Trial {
     pub(crate) fn start(args: &Args, wiring: Wiring) -> Result<Self> {
         let image = args.image()?;
-        let mut service =
-            local::Service::start(args.policy(&image)?, args.sources()).into_diagnostic()?;
+        let mut service = local::Service::start(args.policy(&image)?, args.collateral.sources())
+            .into_diagnostic()?;
         let mut options = Options::new(args.mode, image, service.address());
         options.token = Some(service.token().to_owned());
         (options.workers, options.paused) = (args.workers, true);
@@ -105,20 +107,19 @@ impl Trial {
             offline_seconds: 60,
             replay,
         });
-        let report = self
-            .compile(request)
-            .map_err(|error| self.explain(error, Some(bundle)))?;
-        render::warnings(&report);
-        Ok(report)
+        self.compile(request, bundle).inspect(render::warnings)
     }
 
-    /// Sends a `Check` or a `Configure`.
-    pub(crate) fn compile(&mut self, request: Request) -> Result<ravelin_control::Report, Error> {
-        match self.owner.request(request, show)? {
-            Response::Report(report) => Ok(report),
-            _ => Err(Error::Invalid(
-                "the enclave's answer is not a report".into(),
-            )),
+    /// Compiles `bundle` in the enclave, which goes on as it was.
+    pub(crate) fn check(&mut self, bundle: &Bundle) -> Result<ravelin_control::Report> {
+        self.compile(Request::Check(bundle.clone()), bundle)
+    }
+
+    fn compile(&mut self, request: Request, bundle: &Bundle) -> Result<ravelin_control::Report> {
+        match self.owner.request(request, show) {
+            Ok(Response::Report(report)) => Ok(report),
+            Ok(_) => Err(miette!("the enclave's answer is not a report")),
+            Err(error) => Err(self.explain(error, Some(bundle))),
         }
     }
 
@@ -150,8 +151,17 @@ impl Trial {
         self.host.stop().into_diagnostic()
     }
 
+    /// Ends the enclave after its last `answer`. A port or a capture that fails also ends it, and
+    /// then that is the cause to give.
+    pub(crate) fn finish_after<T>(self, answer: Result<T>) -> Result<T> {
+        if answer.is_ok() || self.host.poller().wait(Duration::ZERO) == State::Failed {
+            self.finish()?;
+        }
+        answer
+    }
+
     /// Where the enclave has gone, only its host can say why.
-    pub(crate) fn explain(&mut self, error: Error, bundle: Option<&Bundle>) -> Report {
+    fn explain(&mut self, error: Error, bundle: Option<&Bundle>) -> Report {
         match error {
             Error::Config(error) => render::config_error(&error, bundle),
             Error::Unavailable(_) if self.host.wait(Duration::from_secs(5)) => {
@@ -167,5 +177,5 @@ impl Trial {
 
 /// Shows an event as a notice.
 pub(crate) fn show(event: Event) {
-    eprintln!("{}", render::event(&event.kind));
+    render::aside(render::event(&event.kind));
 }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::render::{self, escape};
+use crate::values::MAX_WORKERS;
 
 const MAX_ENCLAVES: usize = 256;
 
@@ -102,8 +103,11 @@ impl Table {
         let name = self.name.get_ref();
         api::check_name("deployment", name)
             .map_err(|error| (self.name.span().start, error.to_string()))?;
-        if let Some(count) = (self.workers.as_ref()).filter(|it| !(1..=64).contains(it.get_ref())) {
-            return Err((count.span().start, "an enclave has 1 to 64 workers".into()));
+        if let Some(count) = &self.workers
+            && !(1..=MAX_WORKERS).contains(count.get_ref())
+        {
+            let cause = format!("an enclave has 1 to {MAX_WORKERS} workers");
+            return Err((count.span().start, cause));
         }
         let port = |text: &Spanned<String>| {
             let spec = text.get_ref().parse::<Spec>();
@@ -120,13 +124,6 @@ impl Table {
             cores: self.cores,
             state: beside(self.state),
         })
-    }
-}
-
-impl Enclave {
-    /// Its configuration, with the files that it names.
-    pub(crate) fn bundle(&self) -> Result<Bundle> {
-        bundle::read(&self.config).map_err(|error| render::config_error(&error, None))
     }
 }
 

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use miette::{IntoDiagnostic, Result, miette};
 use ravelin_poller::Wiring;
 use ravelin_ports::Spec;
-use ravelin_runner::{Error, Exit, Instance, Mode, Options, StateFile};
+use ravelin_runner::{Error, Exit, Instance, Options, StateFile};
 
 use super::{Chain, Enclave, Tokens};
 use crate::render::escape;
-use crate::run::{Signals, Summary, read_token};
+use crate::run::{Host, Summary, read_token};
+use crate::signals::Signals;
 
 const EXAMPLE: &str = "Example:\n  ravelin chain run chain.toml --service cas.example.org:7443";
 const GLANCE: Duration = Duration::from_millis(50);
@@ -30,16 +31,8 @@ pub(super) struct Args {
     /// Run only these [default: all]
     #[arg(value_name = "NAME")]
     only: Vec<String>,
-    /// sgx, or without any protection: sim or native
-    #[arg(long, default_value = "sgx")]
-    mode: Mode,
-    /// The signed image of enclaves that name none [default: the appliance]
-    #[arg(long, value_name = "SGXS")]
-    enclave: Option<PathBuf>,
-    /// The owner's service; name several replicas to try them in turn
-    #[arg(long = "service", value_name = "HOST:PORT", value_delimiter = ',')]
-    #[arg(env = "RAVELIN_SERVICE", default_value = "127.0.0.1:7443")]
-    services: Vec<String>,
+    #[command(flatten)]
+    host: Host,
     #[command(flatten)]
     tokens: Tokens,
     /// Print each enclave's totals as a line of JSON
@@ -73,13 +66,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         let instance = member.start().map_err(|it| named(member.enclave, &it))?;
         started.push((member, instance, signals));
     }
-    crate::run::warn_of(args.mode);
-    let services = args.services.join(" or ");
-    tracing::info!(
-        "running {} enclave(s) in {} mode; each forwards once {services} has configured it",
-        members.len(),
-        args.mode
-    );
+    (args.host).announce(&format!("a chain of {} enclave(s)", members.len()));
     let all_well = thread::scope(|scope| {
         let spawn = |(member, instance, signals)| {
             scope.spawn(move || Member::keep(member, instance, &signals))
@@ -96,15 +83,13 @@ impl<'a> Member<'a> {
         if enclave.ports.is_empty() {
             return Err(miette!("it has no `ports`: list one for each `[[port]]`"));
         }
-        let mut options = Options::new(args.mode, PathBuf::new(), "");
-        options.services = args.services.iter().map(|it| it.trim().into()).collect();
-        options.token = Some(read_token(&args.tokens.file(enclave))?);
-        (options.workers, options.cores) = (enclave.workers, enclave.cores.clone());
-        let state = enclave.state.as_ref().map(|it| StateFile::new(it, None));
-        options.state = state.transpose().into_diagnostic()?;
-        options.check().into_diagnostic()?;
-        let image = enclave.image.as_ref().or(args.enclave.as_ref());
-        options.image = crate::image::find(image.map(AsRef::as_ref), args.mode)?;
+        let options = args.host.options(enclave.image.as_deref(), |options| {
+            options.token = Some(read_token(&args.tokens.file(enclave))?);
+            (options.workers, options.cores) = (enclave.workers, enclave.cores.clone());
+            let state = enclave.state.as_ref().map(|it| StateFile::new(it, None));
+            options.state = state.transpose().into_diagnostic()?;
+            Ok(())
+        })?;
         Ok(Self {
             enclave,
             options,

@@ -4,13 +4,14 @@ use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
 
 use miette::miette;
+use ravelin_service::Client;
 use ravelin_service::api::{CredentialInfo, Grant, Role, SecretInfo, TokenInfo};
-use ravelin_service::{Client, bundle};
 use serde_json::json;
 
 use super::show::{or_dash, relative, table};
 use super::{Ctl, Result};
-use crate::render::escape;
+use crate::config;
+use crate::render::{self, escape};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Secret {
@@ -36,7 +37,7 @@ pub(super) enum Secret {
 
 #[derive(clap::Subcommand)]
 pub(super) enum Token {
-    /// List them
+    /// List the tokens, without their values
     #[command(after_help = "Example:\n  ravelin ctl token list")]
     List,
     /// Make one and print it. It cannot be shown again
@@ -55,7 +56,7 @@ pub(super) enum Token {
 
 #[derive(clap::Subcommand)]
 pub(super) enum Credential {
-    /// List them
+    /// List the credentials, with their roles and terms
     #[command(after_help = "Example:\n  ravelin ctl credential list")]
     List,
     /// Make one, as a file that is all its holder needs. It names the service as --service does
@@ -66,20 +67,20 @@ pub(super) enum Credential {
         /// What it may do
         #[arg(long)]
         role: RoleName,
-        /// How long it lasts
-        #[arg(long, default_value_t = 365)]
+        /// How many days it lasts
+        #[arg(long, value_name = "N", default_value_t = 365)]
         days: u32,
         /// The file to write [default: NAME.pem]
-        #[arg(long)]
+        #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
     /// Give one a new key and term. The old key works until the new one is first used
     #[command(after_help = "Example:\n  ravelin ctl credential renew prometheus")]
     Renew {
-        /// [default: your own, whose file is replaced]
+        /// As `list` shows it [default: your own, whose file is replaced]
         name: Option<String>,
         /// The file to write [default: NAME.pem]
-        #[arg(long)]
+        #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
     /// Revoke one, from its next request on
@@ -112,21 +113,20 @@ impl Ctl {
             }),
             Secret::Set { name, file } => {
                 if file.is_none() && stdin().is_terminal() {
-                    eprintln!("Type the value, then Enter and Ctrl-D:");
+                    render::notice!("Type the value, then Enter and Ctrl-D:");
                 }
-                let text = bundle::read_text(file.as_deref().unwrap_or(Path::new("/dev/stdin")))?;
-                let value = text.trim_end_matches(['\r', '\n']);
-                if value.is_empty() {
-                    return Err(miette!("the value is empty: pipe it in, or name a --file").into());
-                }
-                self.client.set_secret(&deployment, &name, value)?;
-                self.show(&name, |name| format!("Set `{name}`. Instances get it with the next deploy, or `ravelin ctl reload`."))
+                let value = config::secret(file.as_deref().unwrap_or(Path::new("/dev/stdin")))?;
+                self.client.set_secret(&deployment, &name, &value)?;
+                let text = format!(
+                    "Set `{name}`. Instances get it with the next deploy, or `ravelin ctl reload`."
+                );
+                self.done(json!({ "name": name }), &text)
             }
             Secret::Delete { name } => {
                 self.client.delete_secret(&deployment, &name)?;
-                self.show(&name, |name| {
-                    format!("Deleted `{name}`. Stored versions keep the value that they had.")
-                })
+                let text =
+                    format!("Deleted `{name}`. Stored versions keep the value that they had.");
+                self.done(json!({ "name": name }), &text)
             }
         }
     }
@@ -147,20 +147,21 @@ impl Ctl {
             Token::Create { name } => self.show(
                 &self.client.create_token(&deployment, name.as_deref())?,
                 |new| {
-                    eprintln!(
+                    render::notice!(
                         "Made the token `{}` of `{deployment}`. It is shown only now:",
-                        escape(&new.name)
+                        new.name
                     );
                     escape(&new.token)
                 },
             ),
-            Token::Revoke { name } => self.show(
-                &self.client.revoke_token(&deployment, &name)?,
-                |ids| match ids.len() {
+            Token::Revoke { name } => {
+                let ids = self.client.revoke_token(&deployment, &name)?;
+                let text = match ids.len() {
                     0 => format!("Revoked `{name}`. No connected instance had it."),
-                    _ => format!("Revoked `{name}`, and cut off {}.", escape(&ids.join(", "))),
-                },
-            ),
+                    _ => format!("Revoked `{name}`, and cut off {}.", ids.join(", ")),
+                };
+                self.done(json!({ "name": name, "cut_off": ids }), &text)
+            }
         }
     }
 
@@ -233,7 +234,7 @@ impl Ctl {
             }
             Credential::Revoke { name } => {
                 self.client.revoke_credential(&name)?;
-                self.show(&name, |name| format!("Revoked `{name}`."))
+                self.done(json!({ "name": name }), &format!("Revoked `{name}`."))
             }
         }
     }
@@ -243,9 +244,7 @@ impl Ctl {
             file.display().to_string(),
             self.client.addresses().join(", "),
         );
-        let result = json!({ "name": name, "file": file });
-        self.show(&result, |_| {
-            format!("Wrote {file}: the credential `{name}` for the service at {service}.")
-        })
+        let text = format!("Wrote {file}: the credential `{name}` for the service at {service}.");
+        self.done(json!({ "name": name, "file": file }), &text)
     }
 }

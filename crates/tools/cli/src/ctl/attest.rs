@@ -8,13 +8,13 @@ use miette::{IntoDiagnostic, miette};
 use ravelin_evidence::{SignedUsage, Usage};
 use ravelin_service::Error;
 use ravelin_service::api::{Answer, UsageReport};
-use ravelin_verifier::{Attestation, Claims, Policy, Root, Sources, Verifier};
+use ravelin_verifier::{Attestation, Claims, Policy, Root, Verifier};
 use serde::Serialize;
 
 use super::show::table;
 use super::{Ctl, Result, Which, report_failures};
-use crate::render::count;
-use crate::verify;
+use crate::render::{self, count};
+use crate::{collateral, verify};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -26,12 +26,8 @@ pub(super) struct Args {
     /// Trust the simulation root, and not Intel's. Anyone can forge such a quote
     #[arg(long, conflicts_with = "policy")]
     simulation: bool,
-    /// The folder with Intel's collateral for the instances' platforms
-    #[arg(long, value_name = "DIR")]
-    collateral: Option<PathBuf>,
-    /// Fetch the collateral from this PCCS
-    #[arg(long, value_name = "URL")]
-    pccs: Option<String>,
+    #[command(flatten)]
+    collateral: collateral::Args,
     /// Keep the evidence in this folder, as files for `ravelin verify`
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
@@ -146,20 +142,20 @@ impl Ctl {
         };
         let root = policy.as_ref().map_or(usual, Policy::root);
         if policy.is_none() {
-            eprintln!(
+            render::notice!(
                 "Without --policy, any enclave passes: compare its MRENCLAVE with the image's yourself."
             );
         }
         if root == Root::Simulation {
-            eprintln!("Simulated quotes are trusted. Anyone can forge one, so they prove nothing.");
+            render::notice!(
+                "Simulated quotes are trusted. Anyone can forge one, so they prove nothing."
+            );
         }
         if let Some(folder) = &args.save {
             fs::create_dir_all(folder).map_err(|error| miette!("{}: {error}", folder.display()))?;
         }
-        let mut sources = Sources::default();
-        (sources.folder, sources.server) = (args.collateral.clone(), args.pccs.clone());
         let (verifier, nonce) = (
-            Verifier::new(sources).into_diagnostic()?,
+            Verifier::new(args.collateral.sources()).into_diagnostic()?,
             ravelin_evidence::random().into_diagnostic()?,
         );
         Ok(Judge {

@@ -12,9 +12,10 @@ use serde_json::json;
 
 use super::deploy::{refused, summary};
 use super::policy::Trust;
-use super::{Common, Ctl, Failed, Result, report_failures};
+use super::{Ctl, Failed, Login, Result, report_failures};
 use crate::chain::{Chain, Enclave, Tokens};
-use crate::render::escape;
+use crate::config;
+use crate::render::{self, argument, escape};
 
 /// Deploy each enclave's configuration, as the deployment of its name
 #[derive(clap::Args)]
@@ -30,31 +31,17 @@ pub(crate) struct ChainArgs {
     enclave: Option<PathBuf>,
     #[command(flatten)]
     tokens: Tokens,
-    /// Your credential [default: admin.pem in ~/.ravelin/cas]
-    #[arg(long, value_name = "FILE", env = "RAVELIN_CREDENTIAL")]
-    credential: Option<PathBuf>,
-    /// The service, or several replicas of it [default: as in the credential]
-    #[arg(long, value_name = "ADDRESS", env = "RAVELIN_SERVICE")]
-    #[arg(value_delimiter = ',')]
-    service: Vec<String>,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    login: Login,
 }
 
 pub(crate) fn deploy_chain(args: ChainArgs) -> miette::Result<ExitCode> {
     let chain = Chain::read(&args.chain)?;
     // First, so that a missing file changes nothing.
-    let bundles = chain.enclaves.iter().map(Enclave::bundle);
+    let bundles = chain.enclaves.iter().map(|it| config::read(&it.config));
     let bundles = bundles.collect::<miette::Result<Vec<_>>>()?;
-    let common = Common {
-        deployment: None,
-        credential: args.credential.clone(),
-        service: args.service.clone(),
-        json: args.json,
-    };
     let deploy = |ctl: Ctl| ctl.deploy_chain(&chain, &bundles, &args);
-    let result = Ctl::new(common).and_then(deploy);
+    let result = Ctl::new(&args.login, None).and_then(deploy);
     result.map_err(|Failed(report)| report)
 }
 
@@ -65,11 +52,8 @@ impl Ctl {
         for (enclave, bundle) in chain.enclaves.iter().zip(bundles) {
             let (rollout, token) = self.deploy_part(enclave, bundle, args).inspect_err(|_| {
                 if !lines.is_empty() {
-                    eprintln!(
-                        "Stopped at `{}`, after this:\n{}",
-                        enclave.name,
-                        lines.join("\n")
-                    );
+                    render::notice!("Stopped at `{}`, after this:", enclave.name);
+                    render::aside(lines.join("\n"));
                 }
             })?;
             lines.push(match rollout.instances.len() {
@@ -87,17 +71,12 @@ impl Ctl {
             answers.extend(rollout.instances);
         }
         if has_tokens {
-            let mode = args.mode.map(|mode| format!(" --mode {mode}"));
-            let (file, folder) = (args.chain.display(), args.tokens.folder.display());
-            let (mode, service) = (mode.unwrap_or_default(), self.client.addresses().join(","));
-            lines.push(escape(&format!(
-                "The new enrolment tokens are in {folder}. Give the host that folder and {file}, and run:"
-            )));
+            let options = Trust::of(args.mode, args.enclave.clone(), None).run_options();
+            let (file, folder) = (argument(&args.chain), argument(&args.tokens.folder));
+            let service = escape(&self.client.addresses().join(","));
             lines.push(format!(
-                "\n  {}",
-                escape(&format!(
-                    "ravelin chain run {file}{mode} --tokens {folder} --service {service}"
-                ))
+                "The new enrolment tokens are in {folder}. Give the host that folder and {file}, \
+                 and run:\n\n  ravelin chain run {file}{options} --tokens {folder} --service {service}"
             ));
         }
         self.show(&results, |_| lines.join("\n"))?;

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use miette::miette;
 use ravelin_control::Bundle;
+use ravelin_service::Error;
 use ravelin_service::api::{Rollout, Settings, Version, VersionState};
-use ravelin_service::{Error, bundle};
 use serde_json::json;
 
 use super::policy::{Trust, unknown};
 use super::show::table;
 use super::{Ctl, FIRST, Failed, Result, report_failures};
+use crate::config;
 use crate::render::{self, escape, lines};
 
 #[derive(clap::Args)]
@@ -23,8 +24,7 @@ pub(super) struct Args {
 
 impl Ctl {
     pub(super) fn deploy(&self, args: &Args) -> Result {
-        let bundle =
-            bundle::read(&args.config).map_err(|error| render::config_error(&error, None))?;
+        let bundle = config::read(&args.config)?;
         let name = self.deployment_if_any()?.unwrap_or(FIRST.into());
         let is_new = self.make_if_new(&name, &args.trust)?;
         let rollout = self
@@ -60,7 +60,7 @@ impl Ctl {
         match (trust.policy()?, existing) {
             (Some(policy), None) => {
                 self.client.set_deployment(name, &Settings::new(policy), false)?;
-                eprintln!("Made the deployment `{name}`.");
+                render::notice!("Made the deployment `{name}`.");
                 Ok(true)
             }
             (None, None) => Err(unknown(name).into()),
@@ -136,7 +136,7 @@ pub(super) fn refused(error: Error, bundle: Option<&Bundle>) -> Failed {
     let Error::Config(error) = error else {
         return error.into();
     };
-    eprintln!("The configuration was refused, and the one before it stays current.");
+    render::notice!("The configuration was refused, and the one before it stays current.");
     render::config_error(&error, bundle).into()
 }
 

@@ -1,6 +1,5 @@
 //! `ctl events`, `alerts`, `trace` and `audit`.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -10,9 +9,9 @@ use ravelin_service::Error;
 use ravelin_service::api::{Action, Entry, Happening, Occurrence, Page};
 use serde::Serialize;
 
-use super::policy::seconds;
 use super::{Ctl, Result, Which, report_failures};
 use crate::render::{self, escape};
+use crate::values::seconds;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -86,7 +85,7 @@ impl Ctl {
         if started.iter().all(|answer| answer.result.is_err()) {
             return Ok(code);
         }
-        let mut seen = 0;
+        let (mut seen, mut is_read) = (0, Ok(true));
         'waiting: while start.elapsed().as_secs() < *wait {
             sleep(POLL);
             for entry in next(read, &mut after)? {
@@ -99,19 +98,20 @@ impl Ctl {
                 );
                 if is_trace && tracing(&entry.content.instance) {
                     seen += 1;
-                    if !print(&self.line(&entry, occurrence)) || seen == *count {
+                    is_read = render::stream(self.line(&entry, occurrence));
+                    if !matches!(is_read, Ok(true)) || seen == *count {
                         break 'waiting;
                     }
                 }
             }
         }
-        if seen < *count {
-            eprintln!(
+        instances.trace("", 0)?;
+        if is_read? && seen < *count {
+            render::notice!(
                 "{seen} of {count} packets were traced in {} s.",
                 start.elapsed().as_secs()
             );
         }
-        instances.trace("", 0)?;
         Ok(code)
     }
 
@@ -132,7 +132,7 @@ fn tail<T>(args: &Args, read: Read<T>, line: impl Fn(&Entry<T>) -> String) -> Re
         let entries = match next(read, &mut after) {
             Err(Error::Unavailable(why)) if args.follow => {
                 if !std::mem::replace(&mut away, true) {
-                    eprintln!("{}; trying on", escape(&why));
+                    render::notice!("{why}; trying on");
                 }
                 sleep(4 * POLL);
                 continue;
@@ -144,20 +144,17 @@ fn tail<T>(args: &Args, read: Read<T>, line: impl Fn(&Entry<T>) -> String) -> Re
             None if args.follow => sleep(POLL),
             None => break,
             Some(first) if first.id > expected => {
-                eprintln!("{} entries are no longer kept", first.id - expected)
+                render::notice!("{} entries are no longer kept", first.id - expected)
             }
             Some(_) => {}
         }
-        if !entries.iter().all(|entry| print(&line(entry))) {
-            break;
+        for entry in &entries {
+            if !render::stream(line(entry))? {
+                return Ok(ExitCode::SUCCESS);
+            }
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Says whether anyone still reads.
-fn print(line: &str) -> bool {
-    writeln!(io::stdout(), "{line}").is_ok()
 }
 
 fn newest<T>(read: Read<T>) -> Result<u64> {

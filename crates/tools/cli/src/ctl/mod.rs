@@ -15,13 +15,15 @@ mod top;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use miette::miette;
+use miette::{ensure, miette};
 use ravelin_service::api::Answer;
-use ravelin_service::{Client, Credential, Error, Home, Instances};
+use ravelin_service::{Client, Error, Home, Instances};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 pub(crate) use self::chain::{ChainArgs, deploy_chain};
 use crate::render::{self, escape};
+use crate::replicas;
 
 const EXAMPLE: &str = "\
 Examples:
@@ -58,18 +60,17 @@ struct Common {
         env = "RAVELIN_DEPLOYMENT"
     )]
     deployment: Option<String>,
+    #[command(flatten)]
+    login: Login,
+}
+
+#[derive(Clone, clap::Args)]
+struct Login {
     /// Your credential [default: admin.pem in ~/.ravelin/cas]
     #[arg(long, global = true, value_name = "FILE", env = "RAVELIN_CREDENTIAL")]
     credential: Option<PathBuf>,
-    /// The service, or several replicas of it [default: as in the credential]
-    #[arg(
-        long,
-        global = true,
-        value_name = "ADDRESS",
-        env = "RAVELIN_SERVICE",
-        value_delimiter = ','
-    )]
-    service: Vec<String>,
+    #[command(flatten)]
+    replicas: replicas::Args,
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -91,7 +92,7 @@ enum Command {
     /// Go back to a stored version, with the secrets that it had
     #[command(after_help = "Example:\n  ravelin ctl rollback 3")]
     Rollback {
-        /// [default: the last good one before the current]
+        /// Its number [default: the last good one before the current]
         version: Option<u64>,
     },
     /// List the versions, or print the files of one
@@ -217,35 +218,19 @@ impl From<miette::Report> for Failed {
 }
 
 pub(crate) fn run(Args { command, common }: Args) -> miette::Result<ExitCode> {
-    Ctl::new(common)
+    Ctl::new(&common.login, common.deployment)
         .and_then(|ctl| ctl.run(command))
         .map_err(|Failed(report)| report)
 }
 
 impl Ctl {
-    fn new(
-        Common {
-            deployment,
-            credential,
-            service,
-            json,
-        }: Common,
-    ) -> Result<Self> {
-        let path = match credential {
-            Some(path) => path,
-            None => Some(crate::cas::usual_folder()?.join(Home::ADMIN)).filter(|path| path.exists()).ok_or_else(|| {
-                miette!("there is no credential: name yours with --credential, or make a service with `ravelin cas init`")
-            })?,
-        };
-        let mut credential = Credential::read(&path)?;
-        if !service.is_empty() {
-            credential = credential.at(service);
-        }
+    fn new(login: &Login, deployment: Option<String>) -> Result<Self> {
+        let path = login.credential.clone().map_or_else(first_admin, Ok)?;
         Ok(Self {
-            client: Client::new(&credential)?,
+            client: Client::new(&login.replicas.credential(&path)?)?,
             credential: path,
             deployment,
-            json,
+            json: login.json,
         })
     }
 
@@ -278,26 +263,29 @@ impl Ctl {
             Command::Usage(args) => self.usage(&args),
             Command::Drain { instance, undo } => {
                 let id = (self.client).drain_instance(&self.deployment()?, &instance, !undo)?;
-                self.show(&id, |id| match undo {
-                    true => format!("{} takes new flows again.", escape(id)),
+                let text = match undo {
+                    true => format!("{id} takes new flows again."),
                     false => format!(
-                        "Draining {}: stop its host once its stages stand still in `ravelin ctl counters`.",
-                        escape(id)
+                        "Draining {id}: stop its host once its stages stand still in `ravelin ctl counters`."
                     ),
-                })
+                };
+                self.done(json!({ "instance": id, "draining": !undo }), &text)
             }
             Command::Revoke { instance } => {
                 let id = self
                     .client
                     .revoke_instance(&self.deployment()?, &instance)?;
-                self.show(&id, |id| format!("Cut off {}.", escape(id)))
+                self.done(json!({ "instance": id }), &format!("Cut off {id}."))
             }
             Command::Delete { name, force } => {
                 self.client.delete_deployment(&name, force)?;
-                self.show(&name, |name| format!("Deleted `{name}`."))
+                self.done(json!({ "deployment": name }), &format!("Deleted `{name}`."))
             }
             Command::Audit(args) => self.audit(&args),
-            Command::Metrics => self.show(&self.client.metrics()?, |text| render::lines(text)),
+            Command::Metrics => {
+                let text = self.client.metrics()?;
+                self.show(&json!({ "metrics": text }), |_| render::lines(&text))
+            }
         }
     }
 
@@ -347,6 +335,11 @@ impl Ctl {
         Ok(ExitCode::SUCCESS)
     }
 
+    /// Says in one line what was done. The JSON is an object, so that it can gain keys.
+    fn done(&self, object: Value, text: &str) -> Result {
+        self.show(&object, |_| escape(text))
+    }
+
     /// Prints each instance's answer, under its id if there are several. Failures go to standard
     /// error, and make the exit code 1.
     fn show_answers<T: Serialize>(
@@ -369,6 +362,17 @@ impl Ctl {
     }
 }
 
+/// The credential that `ravelin cas init` made.
+fn first_admin() -> miette::Result<PathBuf> {
+    let path = crate::cas::usual_folder()?.join(Home::ADMIN);
+    ensure!(
+        path.exists(),
+        "there is no credential: name yours with --credential, or make a service with \
+         `ravelin cas init`"
+    );
+    Ok(path)
+}
+
 fn report_failures<T>(answers: &[Answer<T>]) -> ExitCode {
     let mut code = ExitCode::SUCCESS;
     for Answer {
@@ -376,7 +380,7 @@ fn report_failures<T>(answers: &[Answer<T>]) -> ExitCode {
     } in answers
     {
         if let Err(error) = result {
-            eprintln!("{}", escape(&format!("instance {instance}: {error}")));
+            render::notice!("instance {instance}: {error}");
             code = ExitCode::FAILURE;
         }
     }

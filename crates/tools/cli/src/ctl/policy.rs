@@ -11,7 +11,8 @@ use ravelin_verifier::Policy;
 use super::show::duration;
 use super::{Ctl, FIRST, Result};
 use crate::image;
-use crate::render::lines;
+use crate::render::{argument, lines};
+use crate::values::seconds;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -76,18 +77,12 @@ impl Trust {
         Ok(Some(policy))
     }
 
-    /// The same choice, as options of `ravelin run`.
+    /// The same choice, as options of `ravelin run` or `ravelin chain run`.
     pub(super) fn run_options(&self) -> String {
         let mode = self.mode.map(|mode| format!(" --mode {mode}"));
-        let quoted = |image: &PathBuf| {
-            format!(
-                " --enclave '{}'",
-                image.display().to_string().replace('\'', r"'\''")
-            )
-        };
-        mode.into_iter()
-            .chain(self.enclave.as_ref().map(quoted))
-            .collect()
+        let image = self.enclave.as_deref().map(argument);
+        let image = image.map(|image| format!(" --enclave {image}"));
+        mode.into_iter().chain(image).collect()
     }
 }
 
@@ -153,16 +148,4 @@ fn describe(settings: &Settings) -> String {
     .map(duration);
     let policy = lines(&toml::to_string(&settings.policy).expect("a policy is a flat table"));
     format!("# offline limit {offline}, grace period {grace}, attested every {attest}\n{policy}")
-}
-
-/// A time such as `90s`, `15m`, `1h 30m` or `7d`.
-pub(super) fn seconds(text: &str) -> std::result::Result<u64, String> {
-    let days = jiff::SpanRelativeTo::days_are_24_hours();
-    let duration = text
-        .parse::<jiff::Span>()
-        .and_then(|span| span.to_duration(days));
-    let seconds = duration
-        .ok()
-        .and_then(|duration| u64::try_from(duration.as_secs()).ok());
-    seconds.ok_or_else(|| "write a number and a unit, such as 90s, 15m, 24h or 7d".into())
 }

@@ -1,11 +1,12 @@
 //! `ctl state`.
 
 use ravelin_service::api::{Slot, Snapshot, StateSettings};
+use serde_json::json;
 
-use super::policy::seconds;
 use super::show::{duration, or_dash, relative, table};
 use super::{Ctl, Result, Which};
-use crate::render::{count, escape};
+use crate::render::count;
+use crate::values::seconds;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -69,7 +70,9 @@ enum Place {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Loss {
+    /// Forward, with empty tables
     StartEmpty,
+    /// End, rather than forward without its state
     Stop,
 }
 
@@ -110,11 +113,14 @@ impl Ctl {
             }
             Command::Reset { slot } => {
                 self.client.reset_slot(&name, &slot)?;
-                self.show(&slot, |it| format!("Slot `{}` starts empty.", escape(it)))
+                self.done(
+                    json!({ "slot": slot }),
+                    &format!("Slot `{slot}` starts empty."),
+                )
             }
             Command::Forget { slot } => {
                 self.client.forget_slot(&name, &slot)?;
-                self.show(&slot, |it| format!("Forgot slot `{}`.", escape(it)))
+                self.done(json!({ "slot": slot }), &format!("Forgot slot `{slot}`."))
             }
         }
     }

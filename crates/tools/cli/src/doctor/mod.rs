@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use miette::{IntoDiagnostic, Result};
 use ravelin_runner::Mode;
 use serde::Serialize;
+use serde_json::json;
 
 use crate::render;
 
@@ -50,8 +51,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let image = args.enclave.as_deref().map(ravelin_sdk::Manifest::beside);
     let image = image.transpose().into_diagnostic()?;
     let (is_sgx, system) = (args.mode == Mode::Sgx, Path::new("/sys"));
+    let cpu = machine::cpu();
+    let has_cpu = cpu.is_ok();
     let checks = [
-        ("cpu", true, machine::cpu()),
+        ("cpu", true, cpu),
         ("sgx-device", is_sgx, machine::device()),
         ("quoting", is_sgx, machine::quoting()),
         (
@@ -72,9 +75,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     });
     let can_run = checks.iter().all(|check| check.ok || !check.required);
     if args.json {
-        render::print(
-            serde_json::json!({ "mode": args.mode.name(), "ok": can_run, "checks": checks }),
-        )?;
+        let object = json!({ "mode": args.mode.name(), "ok": can_run, "checks": checks });
+        render::print(render::json(&object))?;
     } else {
         for check in &checks {
             let verdict = match (check.ok, check.required) {
@@ -82,17 +84,16 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
                 (false, true) => "MISSING",
                 (false, false) => "note",
             };
-            render::print(format!(
-                "{verdict:<8}{:<16}{}",
-                check.name,
-                render::escape(&check.detail)
-            ))?;
+            let (name, detail) = (check.name, render::escape(&check.detail));
+            render::print(format!("{verdict:<8}{name:<16}{detail}"))?;
         }
-        let verb = if can_run { "can" } else { "cannot" };
+        let (mode, verb) = (args.mode, if can_run { "can" } else { "cannot" });
         render::print(format!(
-            "\nThis machine {verb} run `ravelin run --mode {}`.",
-            args.mode
+            "\nThis machine {verb} run `ravelin run --mode {mode}`."
         ))?;
+        if !can_run && has_cpu {
+            render::print("For tests it can run `--mode sim`, which protects nothing.")?;
+        }
     }
     Ok(if can_run {
         ExitCode::SUCCESS

@@ -11,6 +11,8 @@ use miette::Result;
 use ravelin_gateway::{Cipher, Framing, Options};
 use ravelin_ports::Spec;
 
+use crate::{replicas, values};
+
 const EXAMPLES: &str = "\
 Examples:
   Bounce all that this router forwards through the enclave:
@@ -26,20 +28,15 @@ pub(crate) struct Args {
     /// The gateway's credential, from `ravelin ctl credential create`
     #[arg(long, value_name = "FILE", env = "RAVELIN_CREDENTIAL")]
     pub(super) credential: PathBuf,
-    /// The service, or several replicas of it [default: as in the credential]
-    #[arg(
-        long,
-        value_name = "ADDRESS",
-        env = "RAVELIN_SERVICE",
-        value_delimiter = ','
-    )]
-    pub(super) service: Vec<String>,
+    #[command(flatten)]
+    pub(super) replicas: replicas::Args,
     /// The hosts of the enclaves, as they are reached from here; the default port is 4500 [default:
     /// every instance that the service names]
     #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
     instance: Vec<String>,
     /// Send traffic for this network through the tunnel; 0.0.0.0/0 and ::/0 send all
-    #[arg(long, value_name = "NETWORK", value_delimiter = ',', conflicts_with_all = ["lan_interface", "wan"])]
+    #[arg(long, value_name = "NET", value_delimiter = ',', value_parser = values::network)]
+    #[arg(conflicts_with_all = ["lan_interface", "wan"])]
     pub(super) route: Vec<IpNet>,
     /// Bounce what is forwarded from this interface, as from inside
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "wan_interface", value_parser = interface)]
@@ -48,12 +45,12 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "lan_interface", value_parser = interface)]
     pub(super) wan_interface: Vec<String>,
     /// The port that takes the LAN's traffic
-    #[arg(long, value_name = "PORT", default_value = "tun:ravelin0")]
+    #[arg(long, value_name = "SPEC", default_value = "tun:ravelin0")]
     pub(super) lan: Spec,
     /// The port that takes the WAN's traffic, to bounce [default with --wan-interface: tun:ravelin1]
     #[arg(
         long,
-        value_name = "PORT",
+        value_name = "SPEC",
         default_value_if(
             "wan_interface",
             clap::builder::ArgPredicate::IsPresent,
@@ -111,10 +108,11 @@ enum CipherName {
 }
 
 impl Args {
+    /// Not left to clap, since a name server that is away is no mistake on the command line.
     pub(super) fn instances(&self) -> Result<Vec<SocketAddr>> {
         let mut addresses = Vec::new();
         for text in &self.instance {
-            let address = super::tunnel_address(text).map_err(miette::Report::msg)?;
+            let address = values::tunnel_address(text).map_err(miette::Report::msg)?;
             if !addresses.contains(&address) {
                 addresses.push(address);
             }

@@ -41,7 +41,7 @@ impl Directory {
             let problem = self.refresh(control);
             if problem != last_problem {
                 match &problem {
-                    Some(problem) => tracing::warn!("{}", crate::render::escape(problem)),
+                    Some(problem) => tracing::warn!("{problem}"),
                     None => tracing::info!("the service names an attested instance"),
                 }
                 last_problem = problem;

@@ -5,7 +5,7 @@ mod directory;
 mod report;
 
 use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr};
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc;
@@ -14,13 +14,13 @@ use std::time::{Duration, Instant};
 
 use miette::{IntoDiagnostic, Result, bail};
 use ravelin_gateway::routes::{self, Plan, Routes};
-use ravelin_gateway::{Control, DEFAULT_PORT, Event, Framing, Gateway, Link, Notice};
+use ravelin_gateway::{Control, Event, Framing, Gateway, Link, Notice};
 use ravelin_ports::Port;
-use ravelin_service::{Client, Credential};
+use ravelin_service::Client;
 
 pub(crate) use self::args::Args;
 use self::directory::Directory;
-use crate::run::Signals;
+use crate::signals::Signals;
 
 const SAVE_PERIOD: Duration = Duration::from_millis(250);
 /// Addresses whose last event is not repeated.
@@ -28,10 +28,7 @@ const REMEMBERED: usize = 1024;
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let instances = args.instances()?;
-    let mut credential = Credential::read(&args.credential).into_diagnostic()?;
-    if !args.service.is_empty() {
-        credential = credential.at(args.service.clone());
-    }
+    let mut credential = (args.replicas.credential(&args.credential)).into_diagnostic()?;
     let mut exempt = instances.iter().map(SocketAddr::ip).collect::<Vec<_>>();
     if !args.route.is_empty() {
         // Once the routes are there, the name server may be behind the tunnel that needs the service.
@@ -184,23 +181,6 @@ impl Kernel<'_> {
         }
         Ok(())
     }
-}
-
-/// `HOST[:PORT]`.
-pub(crate) fn tunnel_address(text: &str) -> Result<SocketAddr, String> {
-    let text = text.trim();
-    if let Ok(address) = text.trim_matches(['[', ']']).parse::<IpAddr>() {
-        return Ok((address, DEFAULT_PORT).into());
-    }
-    let found = if text.contains(':') {
-        text.to_socket_addrs()
-    } else {
-        (text, DEFAULT_PORT).to_socket_addrs()
-    };
-    found.ok().and_then(|mut found| found.next()).ok_or_else(|| {
-        let text = text.escape_debug();
-        format!("cannot find the instance `{text}`: write it like 203.0.113.7, host.example:4500 or [2001:db8::7]:4500")
-    })
 }
 
 fn tun(port: &dyn Port) -> Option<String> {

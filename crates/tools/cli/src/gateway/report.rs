@@ -5,7 +5,7 @@ use std::io::Write as _;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use miette::{IntoDiagnostic, Result, miette};
+use miette::{Result, miette};
 use ravelin_gateway::Statistics;
 
 use crate::render::{self, count};
@@ -16,7 +16,7 @@ const LOSS_PERIOD: Duration = Duration::from_secs(5);
 
 pub(super) fn print(statistics: &Statistics, json: bool) -> Result<()> {
     if json {
-        return render::print(serde_json::to_string(statistics).into_diagnostic()?);
+        return render::print(render::json(statistics));
     }
     let tunnel = &statistics.tunnel;
     let mut text = format!(
@@ -75,7 +75,7 @@ pub(super) fn save(statistics: &Statistics, path: &Path) -> Result<()> {
         let mut file = tempfile::Builder::new()
             .permissions(readable)
             .tempfile_in(folder.unwrap_or(".".as_ref()))?;
-        writeln!(file, "{}", serde_json::to_string(statistics)?)?;
+        writeln!(file, "{}", render::json(statistics))?;
         file.persist(path).map(drop).map_err(|error| error.error)
     };
     write().map_err(|cause: std::io::Error| miette!("cannot write {}: {cause}", path.display()))

@@ -9,13 +9,11 @@ use ravelin_control::{Bundle, EventKind, Request};
 use ravelin_pktgen::Tester;
 use ravelin_poller::{State, Wiring};
 use ravelin_ports::Port;
-use ravelin_runner::Mode;
-use ravelin_service::bundle;
 
 use super::session::{Csv, Results, Session};
-use crate::run::Signals;
+use crate::signals::Signals;
 use crate::trial::{self, Trial};
-use crate::{render, secrets};
+use crate::{config, values};
 
 /// A stage may be a few milliseconds from ready, as `macsec-seal` is without its first numbers.
 const USUAL_WAIT: u64 = 1;
@@ -28,29 +26,26 @@ pub(super) struct Args {
     ingress: u8,
     /// The number of workers
     #[arg(long, value_name = "N", default_value_t = 1)]
-    #[arg(value_parser = clap::value_parser!(u8).range(1..=64))]
-    workers: u8,
+    #[arg(value_parser = values::workers())]
+    workers: usize,
     #[command(flatten)]
-    secrets: secrets::Args,
+    secrets: config::Secrets,
     #[command(flatten)]
     trial: trial::Args,
 }
 
-pub(super) fn test(config: &Path, all: &super::Args) -> Result<Results> {
+pub(super) fn test(path: &Path, all: &super::Args) -> Result<Results> {
     let (args, options) = (&all.enclave, &all.options);
-    let mut bundle = bundle::read(config).map_err(|it| render::config_error(&it, None))?;
-    args.secrets.add_to(&mut bundle)?;
+    let bundle = config::read_with(path, &args.secrets)?;
     let tester = options.tester(&options.traffic()?, USUAL_WAIT)?;
     let mut session = Session::new(options, &tester, Csv::create(options, all.json)?);
     let ports = ports(tester, &bundle, args.ingress.into())?;
 
     let mut settings = args.trial.clone();
-    settings.workers = args.workers.into();
+    settings.workers = args.workers;
     let mut trial = Trial::start(&settings, Wiring::Ports(ports))?;
     trial.configure(&bundle, false)?;
-    if settings.mode != Mode::Sgx {
-        eprintln!("Testing in {} mode, which protects nothing", settings.mode);
-    }
+    settings.warn_of_mode("Testing");
     let signals = Signals::catch().into_diagnostic()?;
     session.show(signals.stop.clone());
     trial.host.poller().resume();
@@ -68,14 +63,10 @@ pub(super) fn test(config: &Path, all: &super::Args) -> Result<Results> {
         events.into_iter().for_each(&mut show);
     }
     let counters = trial.count(Request::Counters, show);
-    if counters.is_ok() || trial.host.poller().wait(Duration::ZERO) == State::Failed {
-        trial.finish()?;
-    } else {
-        // The poller must stop before the next number is read.
-        drop(trial);
-    }
+    // The poller must stop before the next number is read.
+    let counters = trial.finish_after(counters)?;
     let mut results = session.finish();
-    results.enclave = Some((settings.mode, counters?));
+    results.enclave = Some((settings.mode, counters));
     Ok(results)
 }
 

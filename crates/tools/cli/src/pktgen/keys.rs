@@ -7,6 +7,7 @@ use miette::{Result, bail};
 use ravelin_pktgen::{Open, Protocol, Seal, Xpn};
 
 use super::values::{self, Hex};
+use crate::render;
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]
@@ -79,7 +80,7 @@ impl Keys {
         self.refuse_unused()?;
         self.refuse_shared_nonces()?;
         if self.seal == Some(Kind::Macsec) && self.key.is_some() {
-            eprintln!(
+            render::notice!(
                 "Use this key for tests only: runs whose packet numbers overlap give it away"
             );
         }

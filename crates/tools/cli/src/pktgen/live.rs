@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use ravelin_pktgen::{Monitor, Progress, Report};
 
 use super::{Options, text};
-use crate::render::count;
+use crate::render::{self, count};
 
 const GLANCE: Duration = Duration::from_millis(50);
 const REDRAW: Duration = Duration::from_millis(250);
@@ -94,7 +94,7 @@ impl Display {
         };
         if is_plain {
             let words: Vec<_> = lines.iter().map(|it| squeezed(it)).collect();
-            eprintln!("{}", words.join("; "));
+            render::notice!("{}", words.join("; "));
         } else {
             self.bar.set_message(lines.join("\n  "));
             self.bar.tick();
@@ -108,7 +108,7 @@ impl Display {
         for trial in self.monitor.trials().iter().skip(*listed) {
             *listed += 1;
             let line = format!("trial {listed}, {}", text::outcome(trial));
-            self.bar.suspend(|| eprintln!("{line}"));
+            self.bar.suspend(|| render::notice!("{line}"));
         }
     }
 }

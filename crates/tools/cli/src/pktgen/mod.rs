@@ -21,7 +21,7 @@ use ravelin_packet::Mac;
 use ravelin_ports::Spec;
 pub(crate) use session::{Results, Session};
 
-use crate::run::Signals;
+use crate::signals::Signals;
 
 const EXAMPLES: &str = "\
 Exit code:
@@ -50,10 +50,11 @@ Examples:
 pub(crate) struct Args {
     /// The port to send by; repeat it to listen on more
     #[arg(long = "port", value_name = "SPEC", required_unless_present = "config")]
-    #[arg(conflicts_with_all = ["config", "ingress", "workers", "trial", "secrets"])]
+    #[arg(conflicts_with_all = ["config", "ingress", "workers", "secrets"])]
+    #[arg(conflicts_with_all = ["enclave", "mode", "policy", "sources"])]
     ports: Vec<Spec>,
     /// In place of ports: run an enclave with this configuration, and send from inside its poller
-    #[arg(long, value_name = "TOML")]
+    #[arg(long, value_name = "CONFIG")]
     config: Option<PathBuf>,
     /// Print the results as one line of JSON
     #[arg(long)]

@@ -10,7 +10,8 @@ use ravelin_pktgen::{Capture, Field, Generator, Plan, Search, Tester, Traffic};
 
 use super::keys::Keys;
 use super::values::{self, Rate, Sizes};
-use crate::render::count;
+use crate::render::{self, count};
+use crate::values::network;
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]
@@ -34,11 +35,11 @@ pub(crate) struct Options {
     #[arg(value_delimiter = ',', default_value = "address,port")]
     vary: Vec<Vary>,
     /// The source address, or a network of them
-    #[arg(long, help_heading = "Frames", value_name = "NET", value_parser = values::network)]
+    #[arg(long, help_heading = "Frames", value_name = "NET", value_parser = network)]
     #[arg(default_value_t = Traffic::default().from)]
     from: IpNet,
     /// The destination address, or a network of them
-    #[arg(long, help_heading = "Frames", value_name = "NET", value_parser = values::network)]
+    #[arg(long, help_heading = "Frames", value_name = "NET", value_parser = network)]
     #[arg(default_value_t = Traffic::default().to)]
     to: IpNet,
     /// The destination port
@@ -52,7 +53,7 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Frames", value_name = "MAC")]
     to_mac: Option<Mac>,
     /// Send this capture's frames instead: once, or over and over for --count or --duration
-    #[arg(long, help_heading = "Frames", value_name = "FILE")]
+    #[arg(long, help_heading = "Frames", value_name = "CAPTURE")]
     #[arg(conflicts_with_all = ["size", "flows", "vary", "from", "to", "udp_port", "from_mac", "each"])]
     capture: Option<PathBuf>,
 
@@ -64,16 +65,16 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Trials", value_name = "N")]
     #[arg(value_parser = values::amount::<u64>)]
     count: Option<u64>,
-    /// End a trial after this long [default: 5, without --count]
-    #[arg(long, help_heading = "Trials", value_name = "SECONDS", value_parser = values::seconds)]
+    /// End a trial after this long [default: 5s, without --count]
+    #[arg(long, help_heading = "Trials", value_name = "TIME", value_parser = values::time)]
     duration: Option<Duration>,
     /// How long to wait for the last frames
-    #[arg(long, help_heading = "Trials", value_name = "SECONDS", value_parser = values::seconds)]
-    #[arg(default_value = "1")]
+    #[arg(long, help_heading = "Trials", value_name = "TIME", value_parser = values::time)]
+    #[arg(default_value = "1s")]
     linger: Duration,
-    /// First probe until a frame comes back, for this long at most [default: 0; 1 with --config;
-    /// 60 in `ravelin run`]
-    #[arg(long, help_heading = "Trials", value_name = "SECONDS", value_parser = values::seconds)]
+    /// First probe until a frame comes back, for this long at most [default: 0s; 1s with --config;
+    /// 60s in `ravelin run`]
+    #[arg(long, help_heading = "Trials", value_name = "TIME", value_parser = values::time)]
     wait: Option<Duration>,
     /// Test each size alone, instead of their mix
     #[arg(long, help_heading = "Trials")]
@@ -82,22 +83,12 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Trials", conflicts_with_all = ["count", "lossless"])]
     pub(super) search: bool,
     /// How close the search must come [default: 1]
-    #[arg(
-        long,
-        help_heading = "Trials",
-        value_name = "PERCENT",
-        requires = "search"
-    )]
-    #[arg(value_parser = values::percent)]
+    #[arg(long, help_heading = "Trials", value_name = "PERCENT")]
+    #[arg(requires = "search", value_parser = values::percent)]
     resolution: Option<f64>,
     /// How much a trial of the search may lose [default: 0]
-    #[arg(
-        long,
-        help_heading = "Trials",
-        value_name = "PERCENT",
-        requires = "search"
-    )]
-    #[arg(value_parser = values::percent)]
+    #[arg(long, help_heading = "Trials", value_name = "PERCENT")]
+    #[arg(requires = "search", value_parser = values::percent)]
     max_loss: Option<f64>,
     /// Fail unless every frame comes back
     #[arg(long, help_heading = "Trials")]
@@ -145,7 +136,7 @@ impl Options {
             let whole = Capture::load(path, self.to_mac).into_diagnostic()?;
             let capture = whole.sendable(traffic.seal.as_ref()).into_diagnostic()?;
             if let skipped @ 1.. = whole.count() - capture.count() {
-                eprintln!(
+                render::notice!(
                     "Leaving out {} of the capture's frames: too short, too long, or no whole IP packet for ESP",
                     count(skipped as u64)
                 );

@@ -42,7 +42,7 @@ struct Reminder(Monitor);
 impl Drop for Reminder {
     fn drop(&mut self) {
         if let Some(number) = self.0.report().next_number {
-            eprintln!("To go on with this key and receiver, use --first-number {number}");
+            render::notice!("To go on with this key and receiver, use --first-number {number}");
         }
     }
 }
@@ -105,7 +105,7 @@ impl Session {
 impl Results {
     pub(super) fn print(&self, json: bool) -> Result<()> {
         match json {
-            true => render::print(self.json()),
+            true => render::print(render::json(&self.json())),
             false if self.has_stdout() || self.trials.is_empty() => Ok(()),
             false => render::print(self.lines().join("\n")),
         }

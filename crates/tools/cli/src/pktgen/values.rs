@@ -1,13 +1,11 @@
 //! The values of the options, as people write them.
 
 use std::ffi::OsStr;
-use std::net::IpAddr;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
 use clap::builder::TypedValueParser;
 use clap::error::{ContextKind, ContextValue};
-use ipnet::IpNet;
 use ravelin_pktgen::Traffic;
 
 type Parsed<T> = Result<T, &'static str>;
@@ -106,10 +104,13 @@ pub(super) fn rate(text: &str) -> Parsed<Rate> {
     rate.map_err(|_| "give whole frames per second, such as 500 or 1.5M, or bits, such as 10Gbit")
 }
 
-pub(super) fn seconds(text: &str) -> Parsed<Duration> {
-    let number = text.strip_suffix('s').unwrap_or(text).parse().ok();
-    (number.and_then(|it| Duration::try_from_secs_f64(it).ok()))
-        .ok_or("give a number of seconds, such as 10 or 0.5")
+/// A test is short, so a bare number can only be seconds.
+pub(super) fn time(text: &str) -> Parsed<Duration> {
+    let seconds = text.parse().ok().map(Duration::try_from_secs_f64);
+    (seconds
+        .and_then(Result::ok)
+        .or(crate::values::time(text).ok()))
+    .ok_or("give a number of seconds, such as 10 or 0.5, or a time such as 500ms or 2m")
 }
 
 /// Gives a share, from 0 to 1.
@@ -118,11 +119,6 @@ pub(super) fn percent(text: &str) -> Parsed<f64> {
         Ok(percent @ 0.0..100.0) => Ok(percent / 100.0),
         _ => Err("give a percentage below 100, such as 0.1"),
     }
-}
-
-pub(super) fn network(text: &str) -> Parsed<IpNet> {
-    let address = || text.parse::<IpAddr>().ok().map(IpNet::from);
-    (text.parse().ok().or_else(address)).ok_or("write it like 192.0.2.1 or 198.18.0.0/16")
 }
 
 pub(super) fn number<T: TryFrom<u64>>(text: &str) -> Parsed<T> {
@@ -169,6 +165,13 @@ mod tests {
         assert_eq!(rate("0.001Gbit/s"), Ok(Rate::Bits(million)));
         assert_eq!(percent("50%"), Ok(0.5));
         assert!(percent("100").is_err() && percent("NaN").is_err());
+    }
+
+    #[test]
+    fn a_time_is_seconds_unless_it_has_a_unit() {
+        let times = ["0.5", "0.5s", "500ms", "2m"].map(|it| time(it).unwrap().as_millis());
+        assert_eq!(times, [500, 500, 500, 120_000]);
+        assert!(time("-1").is_err() && time("inf").is_err());
     }
 
     #[test]

@@ -3,14 +3,18 @@
 mod config;
 mod counters;
 mod events;
+mod hint;
+mod mistake;
+mod output;
 
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::path::Path;
 
-pub(crate) use config::{config_error, config_error_json, report, report_json, warnings};
+pub(crate) use config::{report, report_json, warnings};
 pub(crate) use counters::{counters, drops_json};
 pub(crate) use events::{event, trace};
-use miette::{Context, IntoDiagnostic, Report};
+pub(crate) use hint::with_hint;
+pub(crate) use mistake::{config_error, failure_json};
+pub(crate) use output::{aside, draw, failure, is_read, notice, print, start_log, stream};
 pub(crate) use ravelin_service::printable::{escape, json};
 
 /// Escapes each line of a text that has several.
@@ -19,35 +23,19 @@ pub(crate) fn lines(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// An error with its causes. Any of them may quote a file or a peer.
-pub(crate) fn error(error: &Report) -> String {
-    let mut causes = error.chain().rev().map(|cause| lines(&cause.to_string()));
-    let first = Report::msg(causes.next().unwrap_or_default());
-    format!("{:?}", causes.fold(first, Report::wrap_err))
+/// A path within a line.
+pub(crate) fn path(path: &Path) -> String {
+    escape(&path.to_string_lossy())
 }
 
-/// Prints a result. A reader that has seen enough, such as `head`, is no error.
-pub(crate) fn print(text: impl Display) -> miette::Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result
-            .into_diagnostic()
-            .wrap_err("cannot write to standard output"),
-    }
+/// A path within a command that the reader will paste into a shell.
+pub(crate) fn argument(path: &Path) -> String {
+    let path = self::path(path);
+    let quoted = shlex::try_quote(&path).expect("a NUL has been escaped");
+    quoted.into_owned()
 }
 
 /// `1234567` as `1,234,567`.
 pub(crate) fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_cause_of_an_error_is_escaped() {
-        let error = miette::miette!("inner\u{9b}\nnext").wrap_err("outer\u{202e}");
-        let shown = super::error(&error);
-        let places = [r"outer\u{202e}", r"inner\u{9b}", "next"].map(|part| shown.find(part));
-        assert!(places[0].is_some() && places.is_sorted(), "{shown}");
-    }
 }

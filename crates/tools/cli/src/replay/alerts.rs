@@ -9,8 +9,6 @@ use ravelin_control::Alert;
 use ravelin_ports::capture::Output;
 use ravelin_service::api::Eve;
 
-use crate::render;
-
 const SHOWN: u64 = 20;
 
 pub(super) struct Alerts(Option<Log>);
@@ -39,7 +37,7 @@ impl Alerts {
     pub(super) fn add(&mut self, alert: &Alert) -> Result<Option<String>> {
         let Some(Log { path, file, .. }) = &mut self.0 else {
             return Ok(match alert.number {
-                ..=SHOWN => Some(render::escape(&Eve::new(alert).to_string())),
+                ..=SHOWN => Some(Eve::new(alert).to_string()),
                 next if next == SHOWN + 1 => Some("For all alerts, add `--alerts FILE`".into()),
                 _ => None,
             });

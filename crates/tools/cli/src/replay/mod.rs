@@ -18,14 +18,12 @@ use ravelin_control::{Counters, Event, EventKind, Request};
 use ravelin_poller::{State, Wiring};
 use ravelin_ports::PortFacts;
 use ravelin_ports::capture::{Reader, Writer};
-use ravelin_runner::Mode;
-use ravelin_service::bundle;
 use serde_json::json;
 use sides::Sides;
 use tape::{Shared, Tape};
 
 use crate::trial::{self, Trial};
-use crate::{render, secrets};
+use crate::{config, render, values};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,13 +47,13 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     alerts: Option<PathBuf>,
     /// Packets from other IP addresses come from outside [default: all come from inside]
-    #[arg(long, value_name = "NET", value_delimiter = ',', value_parser = sides::network)]
+    #[arg(long, value_name = "NET", value_delimiter = ',', value_parser = values::network)]
     inside: Vec<IpNet>,
     /// Show which stage and rule decided each packet, or each that matches a pcap-filter
     #[arg(long, value_name = "FILTER", num_args = 0..=1, default_missing_value = "")]
     trace: Option<String>,
     #[command(flatten)]
-    secrets: secrets::Args,
+    secrets: config::Secrets,
     #[command(flatten)]
     trial: trial::Args,
     /// Print the totals as JSON
@@ -64,8 +62,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    let mut bundle = bundle::read(&args.config).map_err(|it| render::config_error(&it, None))?;
-    args.secrets.add_to(&mut bundle)?;
+    let bundle = config::read_with(&args.config, &args.secrets)?;
     let reader = Reader::open(&args.input).into_diagnostic()?;
     args.check_alerts_path()?;
     let alerts = Alerts::create(args.alerts.as_deref())?;
@@ -107,12 +104,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             trial::show,
         )?;
     }
-    if args.trial.mode != Mode::Sgx {
-        eprintln!(
-            "Replaying in {} mode, which protects nothing",
-            args.trial.mode
-        );
-    }
+    args.trial.warn_of_mode("Replaying");
     let counters = play(&args, trial, alerts, &shared, &progress_bar(size))?;
     summarise(&args, &counters, shared.truncated.load(Relaxed))?;
     Ok(ExitCode::SUCCESS)
@@ -133,7 +125,7 @@ fn play(
             }
             EventKind::Alert(alert) => {
                 if let Some(notice) = alerts.add(alert)? {
-                    bar.suspend(|| eprintln!("{notice}"));
+                    bar.suspend(|| render::notice!("{notice}"));
                 }
             }
             _ => bar.suspend(|| trial::show(event)),
@@ -157,11 +149,7 @@ fn play(
     });
     bar.finish_and_clear();
     printed?;
-    // A capture that could not be read or written ends the enclave, and only `finish` says so.
-    if counters.is_ok() || trial.host.poller().wait(Duration::ZERO) == State::Failed {
-        trial.finish()?;
-    }
-    let counters = counters?;
+    let counters = trial.finish_after(counters)?;
     alerts.finish()?;
     Ok(counters)
 }
@@ -186,7 +174,7 @@ fn summarise(args: &Args, counters: &Counters, truncated: u64) -> Result<()> {
         render::counters(counters)
     };
     if args.writes_to_stdout() {
-        eprintln!("{text}");
+        render::aside(text);
         return Ok(());
     }
     render::print(text)

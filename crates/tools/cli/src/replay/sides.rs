@@ -60,12 +60,3 @@ fn source(frame: &[u8]) -> Option<IpAddr> {
         _ => Some(Arp::from_frame(frame).ok()??.sender_ip().into()),
     }
 }
-
-/// A network, or one address.
-pub(super) fn network(text: &str) -> Result<IpNet, &'static str> {
-    let text = text.trim();
-    let parsed = text
-        .parse()
-        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-    parsed.map_err(|_| "write a network like 10.0.0.0/8 or 2001:db8::/32")
-}

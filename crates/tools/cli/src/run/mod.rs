@@ -1,25 +1,26 @@
 //! `ravelin run`: the host's side of one instance.
 
+mod host;
 mod node;
 mod summary;
 mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+pub(crate) use host::Host;
 use miette::{IntoDiagnostic, Result};
 use ravelin_poller::Wiring;
 use ravelin_ports::Spec;
 use ravelin_runner::{Exit, Instance, Mode, Options, StateFile};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
-use signal_hook::flag;
 pub(crate) use summary::Summary;
 pub(crate) use token::read_token;
 
 use crate::pktgen::{self, HostPort, Session};
+use crate::signals::Signals;
+use crate::values;
 
 const EXAMPLES: &str = "\
 Signals:
@@ -40,16 +41,8 @@ pub(crate) struct Args {
     #[arg(long = "port", value_name = "SPEC", required = true)]
     #[arg(value_parser = HostPort::parser())]
     ports: Vec<HostPort>,
-    /// sgx, or without any protection: sim or native
-    #[arg(long, default_value = "sgx")]
-    mode: Mode,
-    /// The signed image [default: the appliance]
-    #[arg(long, value_name = "SGXS")]
-    enclave: Option<PathBuf>,
-    /// The owner's service; name several replicas to try them in turn
-    #[arg(long = "service", value_name = "HOST:PORT", value_delimiter = ',')]
-    #[arg(env = "RAVELIN_SERVICE", default_value = "127.0.0.1:7443")]
-    services: Vec<String>,
+    #[command(flatten)]
+    host: Host,
     #[command(flatten)]
     token: token::Args,
     /// Keep the stages' state in this file, sealed, and restore it at the next start
@@ -61,12 +54,12 @@ pub(crate) struct Args {
     slot: Option<String>,
     /// Where gateways reach this host [default: the `socket:` port's address, else the one that the
     /// service sees, with port 4500]
-    #[arg(long, value_name = "HOST[:PORT]", value_parser = crate::gateway::tunnel_address)]
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = values::tunnel_address)]
     advertise: Option<std::net::SocketAddr>,
     /// The number of workers
     #[arg(long, value_name = "N", default_value_t = 1)]
-    #[arg(value_parser = clap::value_parser!(u8).range(1..=64))]
-    workers: u8,
+    #[arg(value_parser = values::workers())]
+    workers: usize,
     /// The poller's core, then one for each worker [default: the kernel chooses]
     #[arg(long, value_name = "N,N", value_delimiter = ',')]
     cores: Vec<usize>,
@@ -101,11 +94,12 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     }
     let (ports, mut test) = pktgen::open_ports(&args.ports, args.json)?;
     let instance = Instance::start(&options, Wiring::Ports(ports)).into_diagnostic()?;
-    announce(&options, args.ports.len());
+    let (image, ports) = (options.image.display(), args.ports.len());
+    args.host.announce(&format!("{image} on {ports} port(s)"));
     if let Some(test) = &mut test {
         test.show(signals.stop.clone());
     }
-    let (summary, stopped) = watch(instance, args.mode, &signals, |it| it.print(args.json));
+    let (summary, stopped) = watch(instance, options.mode, &signals, |it| it.print(args.json));
     let results = test.map(Session::finish);
     let printed = match &results {
         Some(results) => summary.print_with(results, args.json),
@@ -151,51 +145,14 @@ pub(crate) fn watch(
 }
 
 fn options(args: &Args, devices: &[Spec]) -> Result<Options> {
-    let mut options = Options::new(args.mode, PathBuf::new(), "");
-    options.services = args.services.iter().map(|s| s.trim().into()).collect();
-    options.token = args.token.read()?;
-    options.sim_cpu = args.sim_cpu.clone().unwrap_or_default();
-    let socket = devices.iter().find(|port| port.kind() == "socket");
-    options.advertised = args.advertise.or_else(|| socket?.target().parse().ok());
-    options.workers = args.workers.into();
-    options.cores.clone_from(&args.cores);
-    let state = |path| StateFile::new(path, args.slot.as_deref());
-    options.state = (args.state.as_deref().map(state).transpose()).into_diagnostic()?;
-    // Finding the appliance may take a build, so mistakes are reported first.
-    options.check().into_diagnostic()?;
-    options.image = crate::image::find(args.enclave.as_deref(), args.mode)?;
-    Ok(options)
-}
-
-fn announce(options: &Options, ports: usize) {
-    let (mode, image) = (options.mode, options.image.display());
-    warn_of(mode);
-    tracing::info!(
-        "running {image} in {mode} mode on {ports} port(s); it forwards once {} has configured it",
-        options.services.join(" or ")
-    );
-}
-
-pub(crate) fn warn_of(mode: Mode) {
-    if mode != Mode::Sgx {
-        tracing::warn!("{mode} mode protects nothing: this host can read rules, keys and traffic");
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Signals {
-    pub(crate) stop: Arc<AtomicBool>,
-    pub(crate) report: Arc<AtomicBool>,
-}
-
-impl Signals {
-    pub(crate) fn catch() -> std::io::Result<Self> {
-        let signals = Self::default();
-        // A second Ctrl-C does not wait.
-        flag::register_conditional_default(SIGINT, signals.stop.clone())?;
-        flag::register(SIGINT, signals.stop.clone())?;
-        flag::register(SIGTERM, signals.stop.clone())?;
-        flag::register(SIGUSR1, signals.report.clone())?;
-        Ok(signals)
-    }
+    args.host.options(None, |options| {
+        options.token = args.token.read()?;
+        options.sim_cpu = args.sim_cpu.clone().unwrap_or_default();
+        let socket = devices.iter().find(|port| port.kind() == "socket");
+        options.advertised = args.advertise.or_else(|| socket?.target().parse().ok());
+        (options.workers, options.cores) = (args.workers, args.cores.clone());
+        let state = |path| StateFile::new(path, args.slot.as_deref());
+        options.state = (args.state.as_deref().map(state).transpose()).into_diagnostic()?;
+        Ok(())
+    })
 }

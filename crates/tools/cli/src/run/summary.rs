@@ -20,7 +20,7 @@ pub(crate) struct Summary {
 impl Summary {
     pub(super) fn print(&self, json: bool) -> miette::Result<()> {
         if json {
-            render::print(self.json())
+            render::print(render::json(&self.json()))
         } else {
             render::print(self.lines().join("\n"))
         }
@@ -31,10 +31,10 @@ impl Summary {
         if json {
             let mut object = self.json();
             object["pktgen"] = results.json();
-            return render::print(object);
+            return render::print(render::json(&object));
         }
         if results.has_stdout() {
-            eprintln!("{}", self.lines().join("\n"));
+            render::aside(self.lines().join("\n"));
             return Ok(());
         }
         render::print([self.lines(), results.lines()].concat().join("\n"))
@@ -47,7 +47,7 @@ impl Summary {
         }
         let mut object = self.json();
         object["name"] = name.into();
-        render::print(object)
+        render::print(render::json(&object))
     }
 
     fn worker_exits(&self, worker: usize) -> Option<u64> {

@@ -1,13 +1,11 @@
 //! Where the enrolment token comes from.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use miette::{Result, miette};
+use ravelin_service::bundle;
 
-/// More than any token, and little enough to read from a file that was named by mistake.
-const MAX_FILE: u64 = 4096;
+use crate::render;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -30,10 +28,8 @@ impl Args {
 }
 
 pub(crate) fn read_token(path: &Path) -> Result<String> {
-    let (mut text, shown) = (String::new(), path.display());
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE).read_to_string(&mut text))
-        .map_err(|cause| miette!("cannot read the token in {shown}: {cause}"))?;
+    let text = bundle::read_text(path).map_err(|it| miette!("cannot read the token in {it}"))?;
+    let shown = render::path(path);
     let empty = || miette!("{shown} is empty: put the token from the service's owner in it");
     trimmed(&text).ok_or_else(empty)
 }

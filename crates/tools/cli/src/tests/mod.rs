@@ -35,20 +35,56 @@ fn invocations(text: &str) -> Vec<Vec<String>> {
     joined.concat().lines().filter_map(invocation).collect()
 }
 
+/// `ravelin` and every command under it, each with the words that lead to it.
+fn commands() -> Vec<(Vec<String>, Command)> {
+    let (mut all, mut next) = (vec![(Vec::new(), Cli::command())], 0);
+    while let Some((path, command)) = all.get(next).cloned() {
+        let below = |it: &Command| ([&path[..], &[it.get_name().into()]].concat(), it.clone());
+        all.extend(command.get_subcommands().map(below));
+        next += 1;
+    }
+    all
+}
+
 #[test]
 fn every_command_has_an_example_that_parses() {
-    fn check(command: &Command, above: &[String]) {
-        for command in command.get_subcommands() {
-            let path = [above, &[command.get_name().into()]].concat();
-            let help = command.get_after_help().unwrap_or_default().to_string();
-            let examples = invocations(help.split_once("Example").unwrap_or_default().1);
-            assert!(
-                examples.iter().any(|words| words.starts_with(&path)),
-                "{path:?} has no example"
-            );
-            examples.iter().for_each(|words| assert_parses(words));
-            check(command, &path);
+    for (path, command) in commands() {
+        let help = command.get_after_help().unwrap_or_default().to_string();
+        let examples = invocations(help.split_once("Example").unwrap_or_default().1);
+        assert!(
+            examples.iter().any(|words| words.starts_with(&path)),
+            "{path:?} has no example"
+        );
+        examples.iter().for_each(|words| assert_parses(words));
+    }
+}
+
+#[test]
+fn every_command_and_argument_says_what_it_is_for() {
+    for (path, command) in commands() {
+        assert!(command.get_about().is_some(), "{path:?}");
+        for argument in command.get_arguments() {
+            let help = argument.get_help().unwrap_or_default().to_string();
+            let is_told = !help.is_empty() && !help.starts_with('[');
+            assert!(is_told, "{path:?}: {}", argument.get_id());
         }
     }
-    check(&Cli::command(), &[]);
+}
+
+#[test]
+fn options_that_need_or_exclude_each_other_are_a_mistake_on_the_command_line() {
+    use clap::error::ErrorKind::{ArgumentConflict, MissingRequiredArgument};
+    for (line, expected) in [
+        ("check a --mode sgx", Some(MissingRequiredArgument)),
+        ("check a --mode sgx --collateral b", None),
+        ("check a --mode sgx --pccs https://b --pccs-ca c", None),
+        ("pktgen --port file:a --mode sim", Some(ArgumentConflict)),
+        (
+            "pktgen --port file:a --collateral b",
+            Some(ArgumentConflict),
+        ),
+    ] {
+        let parsed = Cli::try_parse_from(["ravelin"].into_iter().chain(line.split(' ')));
+        assert_eq!(parsed.err().map(|it| it.kind()), expected, "{line}");
+    }
 }

@@ -6,11 +6,13 @@ use std::io::Read;
 use std::path::Path;
 
 use ravelin_evidence::{Challenge, SignedUsage, Usage};
+use ravelin_service::bundle;
 use ravelin_verifier::{Attestation, Policy};
 
 use super::Failure;
+use crate::render::with_hint;
 
-/// Far above any real quote, policy or report.
+/// Far above any real quote or report.
 const MAX_FILE: u64 = 2 << 20;
 
 /// A file's bytes, without a byte-order mark.
@@ -19,9 +21,7 @@ fn read(path: &Path) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
     if read.map_err(|error| fail(&error))? as u64 > MAX_FILE {
-        return Err(fail(
-            &"over 2 MiB, so it is not a quote, a policy or a report",
-        ));
+        return Err(fail(&"over 2 MiB, so it is not a quote or a report"));
     }
     Ok(bytes
         .strip_prefix("\u{feff}".as_bytes())
@@ -55,14 +55,18 @@ pub(super) fn read_quote(path: &Path) -> Result<(Vec<u8>, Option<Challenge>), Fa
 }
 
 pub(super) fn read_policy(path: &Path) -> Result<Policy, Failure> {
-    let bytes = read(path)?;
-    let policy = if is_json(&bytes) {
-        serde_json::from_slice(&bytes).map_err(|error| error.to_string())
+    let text = bundle::read_text(path).map_err(|error| Failure {
+        error: "unreadable-file",
+        message: error.to_string(),
+    })?;
+    let policy = if is_json(text.as_bytes()) {
+        serde_json::from_str(&text).map_err(|error| error.to_string())
     } else {
-        toml::from_slice(&bytes).map_err(|error| match error.span() {
+        toml::from_str(&text).map_err(|error| match error.span() {
             Some(span) => {
-                let line = bytes[..span.start].split(|byte| *byte == b'\n').count();
-                format!("line {line}: {}", error.message())
+                let row = text[..span.start].matches('\n').count();
+                let line = text.lines().nth(row).unwrap_or_default();
+                format!("line {}: {}", row + 1, with_hint(error.message(), line))
             }
             None => error.message().into(),
         })

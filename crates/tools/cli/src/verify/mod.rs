@@ -10,10 +10,11 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use miette::miette;
 use ravelin_evidence::{Challenge, Usage};
-use ravelin_verifier::{Claims, Fault, Id, Policy, Refusal, Root, Sources, Verifier};
+use ravelin_verifier::{Claims, Fault, Id, Policy, Refusal, Root, Verifier};
 use serde::Serialize;
 
-use crate::render::{escape, json, print};
+use crate::collateral;
+use crate::render::{escape, json, notice, print};
 pub(crate) use describe::date;
 use describe::describe;
 use files::{read_policy, read_quote, read_usage};
@@ -30,15 +31,8 @@ Examples:
 pub(crate) struct Args {
     /// An SGX quote, in binary or hexadecimal, or an instance's attestation in JSON
     quote: PathBuf,
-    /// The folder with Intel's collateral for the quote's platform
-    #[arg(long, value_name = "DIR")]
-    collateral: Option<PathBuf>,
-    /// Fetch the collateral from this PCCS
-    #[arg(long, value_name = "URL")]
-    pccs: Option<String>,
-    /// The certificate, in PEM, of the authority behind the PCCS's own
-    #[arg(long, value_name = "FILE", requires = "pccs")]
-    pccs_ca: Option<PathBuf>,
+    #[command(flatten)]
+    collateral: collateral::Args,
     /// Check as of this time, such as 2025-06-20T10:56:11Z [default: now]
     #[arg(long, value_name = "RFC3339")]
     at: Option<Timestamp>,
@@ -161,7 +155,7 @@ fn check(args: &Args, findings: &mut Findings) -> Result<(), Failure> {
         .claims
         .insert(verifier(args)?.verify(&quote, root, now)?);
     if root == Root::Simulation {
-        eprintln!("This quote is simulated. Anyone can forge one, so it proves nothing.");
+        notice!("This quote is simulated. Anyone can forge one, so it proves nothing.");
     }
     if let Some(challenge) = challenge {
         claims
@@ -186,11 +180,7 @@ fn check(args: &Args, findings: &mut Findings) -> Result<(), Failure> {
 }
 
 fn verifier(args: &Args) -> Result<Verifier, Failure> {
-    let mut sources = Sources::default();
-    sources.folder.clone_from(&args.collateral);
-    sources.server.clone_from(&args.pccs);
-    sources.server_ca.clone_from(&args.pccs_ca);
-    Verifier::new(sources).map_err(|error| Failure {
+    Verifier::new(args.collateral.sources()).map_err(|error| Failure {
         error: Fault::CollateralMissing.name(),
         message: error.to_string(),
     })
@@ -211,7 +201,7 @@ fn expect_nonce(
             return Err(Failure::of_file("wrong-nonce", path, cause));
         }
         Some(_) => {}
-        None => eprintln!(
+        None => notice!(
             "Without {flag}, nothing shows that {} is recent.",
             path.display()
         ),

@@ -6,7 +6,7 @@ mod screen;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -16,9 +16,9 @@ use ravelin_service::{Error, Instances};
 use terminal_size::{Height, Width, terminal_size_of};
 
 use self::rates::{Frame, Sample};
-use super::policy::seconds;
 use super::{Ctl, Result, Which};
 use crate::render::{self, escape};
+use crate::values::period;
 
 /// The handlers by which stages give the entries of their table. A stage's first one counts.
 const ENTRIES: [&str; 6] = [
@@ -41,20 +41,13 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
     /// The time over which each rate is taken
-    #[arg(long, default_value = "1s", value_name = "TIME", value_parser = period)]
+    #[arg(long, default_value = "1s", value_name = "TIME", value_parser = period(1..=86_400))]
     every: Duration,
     /// Print one view and exit
     #[arg(long)]
     once: bool,
     #[command(flatten)]
     which: Which,
-}
-
-fn period(text: &str) -> std::result::Result<Duration, String> {
-    match seconds(text)? {
-        0 => Err("it must be 1s or more".into()),
-        seconds => Ok(Duration::from_secs(seconds)),
-    }
 }
 
 impl Ctl {
@@ -82,20 +75,19 @@ impl Ctl {
                     before = None;
                     let notice = format!("{}; trying on", escape(&why));
                     if self.screen().is_none() {
-                        eprintln!("{notice}");
+                        render::notice!("{notice}");
                         continue;
                     }
                     notice
                 }
                 Err(error) => return Err(error.into()),
             };
-            let text = match self.screen() {
-                Some(size) => screen::redraw(&text, size),
-                None if self.json => text + "\n",
-                None => text + "\n\n",
+            let is_read = match self.screen() {
+                Some(size) => render::draw(&screen::redraw(&text, size)),
+                None if self.json => render::stream(text),
+                None => render::stream(text + "\n"),
             };
-            let mut out = io::stdout();
-            if (out.write_all(text.as_bytes()).and_then(|()| out.flush())).is_err() {
+            if !is_read? {
                 return Ok(ExitCode::SUCCESS);
             }
         }

@@ -15,6 +15,12 @@ fn check(config: &Path, options: &[&str]) -> Outcome {
     run(check.args(["--mode", &mode()]).args(options))
 }
 
+/// As PowerShell's `>` saves it.
+pub(crate) fn utf16(text: &str) -> Vec<u8> {
+    let units = [0xfeff].into_iter().chain(text.encode_utf16());
+    units.flat_map(u16::to_le_bytes).collect()
+}
+
 #[test]
 fn a_good_configuration_is_summed_up() {
     let folder = Folder::create();
@@ -67,6 +73,35 @@ fn a_mistake_has_its_file_line_and_cause() {
 }
 
 #[test]
+fn a_mistake_that_is_hard_to_see_is_explained() {
+    let folder = Folder::create();
+    let deep = format!("a = {}{}", "[".repeat(81), "]".repeat(81));
+    for (line, cause) in [
+        ("kind = “wire”", "column 8 has a curly quote"),
+        ("kind =\u{a0}'wire'", "column 7 has a non-breaking"),
+        (r#"rules_file = "C:\Users\a""#, "write a path with `/`"),
+        (&deep, "nest at most 80 deep"),
+    ] {
+        let config = folder.write("a.toml", format!("[[stage]]\n{line}"));
+        let report = check(&config, &["--json"]).failure(cause).json();
+        assert!(report["error"]["cause"].to_string().contains(cause));
+    }
+}
+
+#[test]
+fn a_chain_reports_a_mistake_as_one_configuration_does() {
+    let folder = Folder::create();
+    let config = folder.write("a.toml", "[[stage]]\nkind = 'wire'\nspeed = 1");
+    let mut chain = ravelin();
+    chain.args(["chain", "check", "--json", "--mode", &mode()]);
+    chain.arg(folder.write("chain.toml", "[[enclave]]\nname = 'a'"));
+    let of_chain = run(chain.arg("--enclave").arg(image("appliance")));
+    let of_chain = of_chain.failure("speed").json();
+    assert_eq!(of_chain["error"]["line"], 3);
+    assert_eq!(of_chain, check(&config, &["--json"]).json());
+}
+
+#[test]
 fn a_secret_comes_from_a_file() {
     let folder = Folder::create();
     let config = folder.write(
@@ -74,7 +109,10 @@ fn a_secret_comes_from_a_file() {
         "[[stage]]\nkind = 'firewall'\nrules = [{ secret = 'rule' }]",
     );
     check(&config, &[]).failure("there is no secret named `rule`");
-    let secret = format!("rule={}", folder.write("rule", "allow tcp\r\n").display());
+    check(&config, &["--secret", "rule=/dev/zero"]).failure("over the limit of 1 MiB");
+    check(&config, &["--secret", "rule=/dev/null"]).failure("it is empty");
+    let file = folder.write("rule", utf16("allow tcp\r\n"));
+    let secret = format!("rule={}", file.display());
     assert_eq!(
         check(&config, &["--json", "--secret", &secret])
             .success()

@@ -4,7 +4,8 @@ use std::process::Command;
 
 use ravelin_tests::{Process, Service, eventually, ravelin, run};
 
-use super::{FIREWALL, await_status, has, running};
+use super::{Cable, FIREWALL, await_status, has, running};
+use crate::check::utf16;
 
 #[test]
 fn an_owner_watches_and_controls_an_instance() {
@@ -60,9 +61,8 @@ fn an_owner_watches_and_controls_an_instance() {
         &text(&["policy", "set", "--grace", "3d"]),
         "grace period 3 days",
     );
-    service
-        .folder
-        .write("policy.toml", text(&["policy", "show"]));
+    let policy = utf16(&text(&["policy", "show"]));
+    service.folder.write("policy.toml", policy);
     text(&["policy", "set", "--policy", "policy.toml"]);
 
     let name = service.json(&["token", "list"])[0]["name"]
@@ -139,8 +139,20 @@ fn a_hosting_party_attests_and_meters_without_seeing_the_configuration() {
 
     hoster(&["credential", "renew"]).success();
     hoster(&["attest", "--simulation"]).success();
-    service.ctl(&["credential", "revoke", "hoster"]).success();
+    let revoked = service.json(&["credential", "revoke", "hoster"]);
+    assert_eq!(revoked["name"], "hoster");
     hoster(&["attest", "--simulation"]).failure("has been revoked");
+}
+
+#[test]
+fn a_token_can_be_saved_by_powershell() {
+    let (service, cable) = (Service::start(), Cable::lay());
+    let token = service.deploy(FIREWALL) + "\r\n";
+    let file = service.folder.write("token", utf16(&token));
+    let mut host = service.host("the file overrides this");
+    let _host = Process::start(host.args(cable.port()).arg("--token-file").arg(file));
+    service.wait_running(1);
+    cable.passes(80, b"");
 }
 
 #[test]

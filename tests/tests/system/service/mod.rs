@@ -2,6 +2,7 @@
 
 mod alerts;
 mod ctl;
+mod output;
 pub(crate) mod postgres;
 mod reload;
 mod replicas;

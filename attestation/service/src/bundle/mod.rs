@@ -20,7 +20,7 @@ pub(crate) const MAX_FILES: usize = 1024;
 /// Reads the TOML file at `path`, and every file named by a key that ends in `_file` or `_files`.
 ///
 /// Names are relative to the configuration. A file may be gzipped, and in UTF-8, UTF-16 with a
-/// byte order mark, or Latin-1. Only the enclave interprets a configuration, so a syntax error is
+/// byte order mark, or Windows-1252. Only the enclave interprets a configuration, so a syntax error is
 /// left for it to report.
 ///
 /// # Errors
@@ -61,6 +61,10 @@ pub fn read(path: &Path) -> Result<Bundle, ConfigError> {
         let text = match files.len() {
             MAX_FILES => Err(Unreadable::TooMany),
             _ if name.is_empty() => Err(Unreadable::Unnamed),
+            // In double quotes, TOML has made a control character of the `\r` in `a\rules`.
+            _ if name.contains(|it: char| it == '\\' || it.is_control()) && !path.exists() => {
+                Err(Unreadable::Backslash)
+            }
             _ => text::read(&path, room),
         };
         let text = text.map_err(|why| ConfigError {

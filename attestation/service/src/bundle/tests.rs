@@ -43,7 +43,7 @@ fn files_are_found_at_any_depth_and_read_once() {
 
 #[test]
 fn every_encoding_gives_the_same_text() {
-    let text = "# café\r\nallow tcp\r\n";
+    let text = "# “café”\r\nallow tcp\r\n";
     let utf16 = |unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
         format!("\u{feff}{text}")
             .encode_utf16()
@@ -53,7 +53,7 @@ fn every_encoding_gives_the_same_text() {
     for saved in [
         text.as_bytes().to_vec(),
         format!("\u{feff}{text}").into_bytes(),
-        b"# caf\xe9\r\nallow tcp\r\n".to_vec(),
+        b"# \x93caf\xe9\x94\r\nallow tcp\r\n".to_vec(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
         gzip(&utf16(u16::to_le_bytes)),
@@ -61,6 +61,15 @@ fn every_encoding_gives_the_same_text() {
     ] {
         let bundle = bundle(&[("c.toml", b"\xef\xbb\xbfa_file = 'a'"), ("a", &saved)]).unwrap();
         assert!(bundle.files[0].text == text, "{saved:x?}");
+    }
+}
+
+#[test]
+fn a_lone_carriage_return_ends_a_line() {
+    for saved in ["# a\rb\r", "# a\rb\n", "# a\r\r\nb\r\r\n", "# a\r\nb\r"] {
+        let files = [("c.toml", "# c\ra_file = 'a'"), ("a", saved)];
+        let bundle = bundle(&files.map(|(name, text)| (name, text.as_bytes()))).unwrap();
+        assert_eq!(bundle.files[0].text, "# a\nb\n", "{saved:?}");
     }
 }
 
@@ -75,6 +84,7 @@ fn an_unreadable_file_is_reported_where_it_is_named() {
     let bomb = gzip(&[b' '; 1 << 20]).repeat(1000);
     for (name, cause) in [
         ("gone", "no such file"),
+        (r"folder\binary", "write a path with `/`"),
         ("", "name is empty"),
         ("folder", "is a folder"),
         ("folder/binary", "not text"),

@@ -13,6 +13,8 @@ use super::{MAX_BYTES, MAX_FILES};
 pub(super) enum Unreadable {
     #[error("there is no such file")]
     Missing,
+    #[error("there is no such file; write a path with `/`, not `\\`")]
+    Backslash,
     #[error("the file name is empty")]
     Unnamed,
     #[error("it is a folder; name each file in it")]
@@ -53,7 +55,7 @@ pub(super) fn read(path: &Path, limit: usize) -> Result<String, Unreadable> {
     if bytes.len() > limit {
         return Err(Unreadable::TooLarge);
     }
-    match decode(&bytes) {
+    match mend_line_ends(decode(&bytes)) {
         text if text.len() > limit => Err(Unreadable::TooLarge),
         text if text.contains('\0') => Err(Unreadable::Binary),
         text => Ok(text),
@@ -75,12 +77,32 @@ fn decode(bytes: &[u8]) -> String {
             let mut text = String::with_capacity(rest.len());
             for chunk in rest.utf8_chunks() {
                 text.push_str(chunk.valid());
-                // What is not UTF-8 is taken as Latin-1, whose bytes are their code points.
-                text.extend(chunk.invalid().iter().copied().map(char::from));
+                text.extend(chunk.invalid().iter().copied().map(windows_1252));
             }
             text
         }
     }
+}
+
+/// It differs from Latin-1, whose bytes are their code points, from 0x80 to 0x9f.
+fn windows_1252(byte: u8) -> char {
+    const FROM_0X80: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
+    let own = FROM_0X80.chars().nth(byte.wrapping_sub(0x80).into());
+    own.unwrap_or(byte.into())
+}
+
+/// Editors show a lone CR as a line break. Left in a comment, it would hide the rule after it.
+fn mend_line_ends(text: String) -> String {
+    if text.matches('\r').count() == text.matches("\r\n").count() {
+        return text;
+    }
+    let mut mended = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        let content = line.strip_suffix('\n').map(|it| it.trim_end_matches('\r'));
+        mended.push_str(&content.unwrap_or(line).replace('\r', "\n"));
+        mended.extend(content.map(|_| '\n'));
+    }
+    mended
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {

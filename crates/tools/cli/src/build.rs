@@ -52,9 +52,9 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 
 pub(crate) fn describe(image: &Path, manifest: &Manifest, as_json: bool) -> Result<String> {
     if !as_json {
-        return Ok(format!("{}\n{manifest}", image.display()));
+        return Ok(format!("{}\n{manifest}", render::path(image)));
     }
     let mut json = serde_json::to_value(manifest).into_diagnostic()?;
     json["image"] = image.to_string_lossy().into();
-    Ok(format!("{json:#}"))
+    Ok(render::json(&json))
 }

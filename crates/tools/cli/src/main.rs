@@ -3,6 +3,9 @@
 //! Results go to standard output, and notices and progress to standard error. The exit code is 0
 //! for success, 1 for a failure and 2 for a mistake on the command line.
 
+// They panic on a closed pipe, and escape nothing: `render` has what to use.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
 mod build;
 mod cas;
 mod chain;

@@ -50,7 +50,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    let shown = render::escape(&args.folder.to_string_lossy());
+    let shown = render::path(&args.folder);
     let failed = |cause| miette!("cannot make a crate in {shown}: {cause}");
     let name = name(&args)?;
     let manifest = manifest(&name, &Source::find().into_diagnostic()?);
@@ -65,10 +65,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     for (file, text) in files {
         fs::write(args.folder.join(file), text).map_err(failed)?;
     }
-    eprintln!(
+    render::aside(format_args!(
         "Made `{name}` in {shown}. There, try:\n  cargo test\n  ravelin build\n  \
          ravelin replay config.toml --enclave target/enclave/{name}.sgxs --in CAPTURE --trace"
-    );
+    ));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -66,9 +66,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             hex::encode(it.mrenclave),
             if it.debug { ", DEBUG" } else { "" },
         );
-        eprintln!(
+        render::notice!(
             "The hash vouches for mrenclave {mrenclave}, product {}, SVN {}{debug}",
-            it.product_id, it.svn
+            it.product_id,
+            it.svn
         );
         return Ok(ExitCode::SUCCESS);
     }

@@ -84,7 +84,7 @@ impl Rig {
         wan.set_nonblocking(true).unwrap();
         let dead = if is_impatient { 2 } else { 20 };
         let options = format!(
-            "gateway --dead-seconds {dead} --instance {} --lan udp:{entrance},peer={from} \
+            "gateway --dead-after {dead}s --instance {} --lan udp:{entrance},peer={from} \
              --wan udp:{any},peer={to} --credential",
             tunnel.local_address()
         );

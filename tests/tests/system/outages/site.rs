@@ -13,7 +13,7 @@ use ravelin_tests::{Outcome, Process, Service, eventually, ravelin};
 
 const CONFIG: &str = "[[port]]\nkind = 'tunnel'\n\
                       [[stage]]\nkind = 'firewall'\ndefault = 'allow'\nrules = ['drop port 23']";
-const GATEWAY: &str = "gateway --instance 10.9.0.2 --dead-seconds 1 \
+const GATEWAY: &str = "gateway --instance 10.9.0.2 --dead-after 1s \
                        --lan udp:127.0.0.1:7001,peer=127.0.0.1:7000 \
                        --wan udp:127.0.0.1:7002,peer=127.0.0.1:7003 --credential";
 

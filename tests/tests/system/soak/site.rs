@@ -133,8 +133,8 @@ fn start_host(service: &Service, token: &str) -> Process {
 
 fn start_gateway(service: &Service) -> Process {
     let mut command = ravelin();
-    command.args(["gateway", "--instance", TUNNEL, "--dead-seconds", "20"]);
-    command.args(["--renew-seconds", &RENEW_SECONDS.to_string()]);
+    command.args(["gateway", "--instance", TUNNEL, "--dead-after", "20s"]);
+    command.args(["--renew-every", &format!("{RENEW_SECONDS}s")]);
     command.args(["--lan", &LAN.port(), "--wan", &WAN.port()]);
     (command.arg("--credential")).arg(service.credential("office", "gateway"));
     (command.arg("--status-file")).arg(service.folder.path("gateway.json"));

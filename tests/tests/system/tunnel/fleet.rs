@@ -100,7 +100,7 @@ fn hosts_join_drain_and_die_and_the_flows_of_the_other_go_on() {
     serve_echoes(&site.server);
     let (a, b) = ("203.0.113.7:4500", "172.32.0.2:4501");
     let _first = site.start_host("--port socket:[::]:4500 --advertise 203.0.113.7 --workers 2");
-    let arguments = "--lan-interface lan --wan-interface up --dead-seconds 25";
+    let arguments = "--lan-interface lan --wan-interface up --dead-after 25s";
     let gateway = site.start_gateway(&site.office, "office", arguments).up();
     let on_first = Load::start(&site);
 

@@ -7,7 +7,7 @@ use ravelin_tests::{eventually, run};
 use super::relay::{Bench, is_data};
 use super::{Counters, Gateway};
 
-const PATIENT: &str = "--dead-seconds 20";
+const PATIENT: &str = "--dead-after 20s";
 
 #[test]
 fn bad_datagrams_are_counted_and_reach_no_stage_and_loss_is_reported() {
@@ -120,7 +120,7 @@ fn a_constant_rate_hides_sizes_and_counts_and_keys_renew_without_the_service() {
     let mut bench = Bench::start();
     let _host = bench.host();
     let gateway = bench
-        .gateway(&format!("--rate 100 --renew-seconds 1 {PATIENT}"))
+        .gateway(&format!("--rate 100 --renew-every 1s {PATIENT}"))
         .up();
     bench.service.replicas.clear();
     let renewals = gateway.status("a status", |_| true)["renewals"]

@@ -9,7 +9,7 @@ use super::Gateway;
 use super::site::{CLIENT, PUBLIC, SERVER, Site, join};
 
 const MARKER: &str = "a-marker-for-the-tunnel";
-const RENEW: &str = "--renew-packets 10000 --dead-seconds 20";
+const RENEW: &str = "--renew-packets 10000 --dead-after 20s";
 
 /// Talks through the tunnel, and searches the host's link and the shared region meanwhile.
 fn converse_unseen(site: &Site, host: &Process) {

@@ -50,7 +50,7 @@ fn steer_by_address(host: &Process) {
 fn the_gateway_chooses_the_worker_and_a_host_that_chooses_another_is_reported() {
     let bench = Bench::start();
     let host = bench.host_with(&["--workers", "4", "--node", "0"]);
-    let _gateway = bench.gateway("--dead-seconds 20").up();
+    let _gateway = bench.gateway("--dead-after 20s").up();
     cross_from_many_hosts(&bench);
     assert_eq!(
         [true, false].map(|up| workers_named(&bench, up).len()),
@@ -77,7 +77,7 @@ fn the_gateway_chooses_the_worker_and_a_host_that_chooses_another_is_reported() 
 fn a_constant_rate_serves_every_worker() {
     let bench = Bench::start();
     let _host = bench.host_with(&["--workers", "3"]);
-    let _gateway = bench.gateway("--rate 300 --dead-seconds 20").up();
+    let _gateway = bench.gateway("--rate 300 --dead-after 20s").up();
     cross_from_many_hosts(&bench);
     assert_eq!(workers_named(&bench, false).len(), 3);
 }

@@ -82,15 +82,15 @@ pub(crate) struct Args {
     /// Renew the keys after this many packets
     #[arg(long, value_name = "N", default_value_t = 1 << 28, value_parser = value_parser!(u64).range(100..=1 << 31))]
     renew_packets: u64,
-    /// Renew the keys after this many seconds
-    #[arg(long, value_name = "N", default_value_t = 120, value_parser = value_parser!(u64).range(1..=86_400))]
-    renew_seconds: u64,
-    /// Reconnect after this many seconds without an answer
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u64).range(1..=25))]
-    dead_seconds: u64,
-    /// Keep the tunnel up for this many hours without the service
-    #[arg(long, value_name = "N", default_value_t = 24, value_parser = value_parser!(u64).range(1..=8760))]
-    offline_hours: u64,
+    /// Renew the keys this often
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = values::period(1..=86_400))]
+    renew_every: Duration,
+    /// Reconnect after this long without an answer, 25s at most
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = values::period(1..=25))]
+    dead_after: Duration,
+    /// Keep the tunnel up for this long without the service
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = values::period(3600..=365 * 86_400))]
+    offline_limit: Duration,
     /// Keep the state and the counts in this file, as JSON
     #[arg(long, value_name = "FILE")]
     pub(super) status_file: Option<PathBuf>,
@@ -134,12 +134,12 @@ impl Args {
             _ => Framing::Aggregate,
         };
         options.session.renew_packets = self.renew_packets;
-        options.session.renew_interval = Duration::from_secs(self.renew_seconds);
-        options.session.dead_after = Duration::from_secs(self.dead_seconds);
+        options.session.renew_interval = self.renew_every;
+        options.session.dead_after = self.dead_after;
         options.rate = self.rate.and_then(NonZeroU32::new);
         options.fail_open = self.fail_open;
         options.mark = (!self.route.is_empty()).then_some(self.table.into());
-        options.offline_limit = Duration::from_secs(self.offline_hours * 3600);
+        options.offline_limit = self.offline_limit;
         options
     }
 }

@@ -47,7 +47,7 @@ impl Office {
         });
         let instance = start_instance(&host, &service, &token, workers);
         let routes = "--route 10.9.0.1/32 --route fd09::1/128";
-        let arguments = format!("--instance 10.1.0.1 {routes} --dead-seconds 10");
+        let arguments = format!("--instance 10.1.0.1 {routes} --dead-after 10s");
         let gateway = office.enter(|| Gateway::start(&service, "office", &arguments));
         Self {
             _gateway: gateway.up(),

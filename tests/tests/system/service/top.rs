@@ -1,6 +1,6 @@
 //! `ctl top`, and what reaches the owner's terminal.
 
-use ravelin_tests::{Process, Service, eventually, run};
+use ravelin_tests::{Process, Service, eventually, pcap, run};
 use serde_json::Value;
 
 use super::{Cable, has};
@@ -25,7 +25,7 @@ fn top_shows_rates_drops_and_tables_and_outlives_the_service() {
     let watcher = Process::start(&mut service.ctl_command(&once));
     let text = service.ctl(&["top", "--once"]).success().stdout;
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    has(&text, "firewall 0 0 3");
+    has(&text, "- 3 (0%)");
     has(&text, "firewall rule 0 1");
     let seen = watcher.wait().success().json();
     let stage = &seen["instances"][0]["stages"][0];
@@ -44,6 +44,25 @@ fn top_shows_rates_drops_and_tables_and_outlives_the_service() {
     service.replicas.clear();
     live.wait_for("trying on");
     assert!(live.is_running());
+}
+
+#[test]
+fn top_finds_the_stage_that_takes_the_time() {
+    let service = Service::start();
+    let slow = "[[stage]]\nkind = 'patterns'\nregexes = ['[ab]+c[^x]{3}d']";
+    let token = service.deploy(&format!("[[stage]]\nkind = 'wire'\n{slow}"));
+    let frame = crate::hostile::udp(80, &b"abc".repeat(3000));
+    let capture = service.folder.write("in.pcap", pcap::file_of([frame]));
+    let port = format!("file:{},loop", capture.display());
+    let _host = Process::start(service.host(&token).args(["--port", &port]));
+    service.wait_running(1);
+    let view = service.json(&["top", "--once"]);
+    let cores = |stage: usize| view["instances"][0]["stages"][stage]["cores"].as_f64();
+    let [wire, patterns, runtime] = [0, 1, 2].map(|stage| cores(stage).unwrap());
+    assert!(
+        patterns > wire && wire + patterns + runtime < 1.001,
+        "{view}"
+    );
 }
 
 #[test]

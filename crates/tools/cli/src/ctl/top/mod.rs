@@ -108,12 +108,19 @@ fn sample(instances: &Instances<'_>) -> std::result::Result<Sample, Error> {
         counters: instances.counters()?,
         entries: BTreeMap::new(),
         capacities: BTreeMap::new(),
+        samples: BTreeMap::new(),
     };
     let listed = match instances.handlers() {
         // A monitor may read no handler.
-        Err(Error::Forbidden(_)) => Vec::new(),
+        Err(Error::Forbidden(_)) => return Ok(sample),
         other => other?,
     };
+    for answer in instances.read("runtime", "samples")? {
+        if let Ok(Reading::Table(rows)) = answer.result {
+            let row = |(stage, count)| ((answer.instance.clone(), stage), count);
+            sample.samples.extend(rows.into_iter().map(row));
+        }
+    }
     let mut stages = BTreeMap::<_, BTreeSet<_>>::new();
     let handlers = listed.into_iter().flat_map(|it| it.result).flatten();
     for handler in handlers.filter(|it| !it.writable) {

@@ -13,7 +13,11 @@ pub(super) struct Sample {
     /// By instance and stage.
     pub(super) entries: BTreeMap<(String, String), u64>,
     pub(super) capacities: BTreeMap<(String, String), u64>,
+    /// How often a worker was found in the stage, out of [`ROUNDS`].
+    pub(super) samples: BTreeMap<(String, String), u64>,
 }
+
+pub(super) const ROUNDS: &str = "(rounds)";
 
 #[derive(Serialize)]
 pub(super) struct Frame {
@@ -45,6 +49,7 @@ pub(super) struct Stage {
     pub(super) drops: BTreeMap<String, Count>,
     pub(super) entries: Option<u64>,
     pub(super) capacity: Option<u64>,
+    pub(super) cores: Option<f64>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -82,7 +87,7 @@ impl Frame {
             let id = &answer.instance;
             match (&answer.result, earlier.get(id)) {
                 (Ok(new), Some(old)) => {
-                    let instance = Instance::new(id, [old, new], now, frame.seconds);
+                    let instance = Instance::new(id, [old, new], [before, now], frame.seconds);
                     frame.instances.push(instance);
                 }
                 (Ok(_), None) => {}
@@ -95,7 +100,19 @@ impl Frame {
 }
 
 impl Instance {
-    fn new(id: &str, [old, new]: [&Counters; 2], sample: &Sample, seconds: f64) -> Self {
+    fn new(
+        id: &str,
+        [old, new]: [&Counters; 2],
+        [before, now]: [&Sample; 2],
+        seconds: f64,
+    ) -> Self {
+        // A reload starts the samples again.
+        let sampled = |row: &str| {
+            let key = (id.to_owned(), row.to_owned());
+            let count = (now.samples.get(&key)?).checked_sub(*before.samples.get(&key)?)?;
+            (old.version == new.version).then_some(count as f64)
+        };
+        let rounds = sampled(ROUNDS).filter(|&rounds| rounds > 0.0);
         let count = |of: &dyn Fn(&Counters) -> u64| Count::new(of(old), of(new), seconds);
         let bytes = |of: fn(&PortCounters) -> u64| {
             count(&|it| it.ports.iter().map(of).fold(0, u64::saturating_add))
@@ -112,8 +129,9 @@ impl Instance {
                 name: new.name.clone(),
                 packets: Count::new(old.map_or(0, |it| it.packets), new.packets, seconds),
                 drops: new.drops.iter().map(reason).collect(),
-                entries: sample.entries.get(&key).copied(),
-                capacity: sample.capacities.get(&key).copied(),
+                entries: now.entries.get(&key).copied(),
+                capacity: now.capacities.get(&key).copied(),
+                cores: rounds.and_then(|rounds| Some(sampled(&new.name)? / rounds)),
             }
         };
         Self {

@@ -64,6 +64,7 @@ struct Sum<'a> {
     drops: Count,
     entries: Option<u64>,
     fill: Option<f64>,
+    cores: Option<f64>,
 }
 
 fn stages(frame: &Frame) -> String {
@@ -78,6 +79,11 @@ fn stages(frame: &Frame) -> String {
         sum.name = &stage.name;
         sum.packets.add(stage.packets);
         stage.drops.values().for_each(|count| sum.drops.add(*count));
+        sum.cores = sum
+            .cores
+            .into_iter()
+            .chain(stage.cores)
+            .reduce(|a, b| a + b);
         if let Some(entries) = stage.entries {
             sum.entries = Some(sum.entries.unwrap_or(0).saturating_add(entries));
             let fill = stage.capacity.and_then(|it| share(entries, it));
@@ -86,14 +92,25 @@ fn stages(frame: &Frame) -> String {
     }
     let row = |sum: Sum| {
         let fill = sum.fill.map(|it| format!(" ({})", percent(it)));
+        let busy = (sum.cores).filter(|&it| it > 0.0 && sum.packets.per_second > 0.0);
+        let each = busy.map(|cores| rate(cores * 1e9 / sum.packets.per_second));
         [
             sum.name.into(),
             rate(sum.packets.per_second),
             rate(sum.drops.per_second),
+            or_dash(sum.cores.map(percent)),
+            or_dash(each),
             or_dash(sum.entries.map(count)) + &fill.unwrap_or_default(),
         ]
     };
-    let headings = ["STAGE", ">PACKETS", ">DROPS", ">TABLE"];
+    let headings = [
+        "STAGE",
+        ">PACKETS",
+        ">DROPS",
+        ">CPU",
+        ">NS/PACKET",
+        ">TABLE",
+    ];
     table(headings, sums.into_iter().map(row))
 }
 

@@ -31,7 +31,8 @@ fn answer(id: &str, packets: u64, drops: &[(&str, u64)]) -> Value {
     json!({ "instance": id, "ok": counters })
 }
 
-/// Two seconds apart. `tables` are the instances' entries, each of 1,000.
+/// Two seconds apart. `tables` are the instances' entries, each of 1,000, in a stage that takes
+/// 15% of a core.
 fn frame(before: &[Value], now: &[Value], tables: &[(&str, u64)]) -> Frame {
     let (start, key) = (Instant::now(), |id: &str| (id.into(), "nat".into()));
     let sample = |seconds, answers| Sample {
@@ -39,6 +40,10 @@ fn frame(before: &[Value], now: &[Value], tables: &[(&str, u64)]) -> Frame {
         counters: serde_json::from_value(json!(answers)).unwrap(),
         entries: tables.iter().map(|&(id, used)| (key(id), used)).collect(),
         capacities: tables.iter().map(|&(id, _)| (key(id), 1000)).collect(),
+        samples: (tables.iter())
+            .flat_map(|&(id, _)| [(key(id), 150), ((id.into(), rates::ROUNDS.into()), 1000)])
+            .map(|(key, each_second)| (key, 7 + each_second * seconds))
+            .collect(),
     };
     Frame::between("office", &sample(0, before), &sample(2, now))
 }
@@ -59,8 +64,8 @@ INSTANCE  VERSION     IN    OUT  DROPS  BITS IN  BITS OUT  HEAP
 a               3  1.5 M  1.5 M  2.0 k    1.2 G     1.2 G   25%
 b               3     20     20    0.5   16.4 k    16.0 k   25%
 
-STAGE  PACKETS  DROPS        TABLE
-nat      1.5 M  2.0 k  1,000 (90%)
+STAGE  PACKETS  DROPS  CPU  NS/PACKET        TABLE
+nat      1.5 M  2.0 k  30%        200  1,000 (90%)
 
 STAGE  REASON     DROPS  IN ALL
 nat    new\u{1b}  2.0 k   4,001
@@ -78,6 +83,7 @@ fn a_counter_that_starts_again_has_no_negative_rate() {
         "drops": {},
         "entries": null,
         "capacity": null,
+        "cores": null,
     });
     assert_eq!(json!(frame)["instances"][0]["stages"], json!([stage]));
 }

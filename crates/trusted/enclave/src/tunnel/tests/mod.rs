@@ -1,7 +1,12 @@
+#[expect(unsafe_code, reason = "it stands in for C functions")]
+mod malloc;
+#[expect(unsafe_code, reason = "it does what the launch does")]
+mod worker;
+
 use std::time::Duration;
 
 use ravelin::build::{Frame, IpPacket};
-use ravelin::runtime::{Host, HostPort, Program};
+use ravelin::runtime::{Compiled, Host, HostPort, Program};
 use ravelin::{Packet, Verdict};
 use ravelin_control::{Bundle, TextFile};
 use ravelin_evidence::Identity;
@@ -11,8 +16,8 @@ use ravelin_tunnel::session::{
 
 use super::*;
 
-/// The gateway, and the channel of the enclave's only worker.
-fn session() -> (Dialer, Channel) {
+/// The gateway, and the order that gives the enclave's only worker its keys.
+fn session() -> (Dialer, Order) {
     let [gateway, instance] = [1, 2].map(|seed| Identity::from_seed(&[seed; 32]).unwrap());
     let (mut listener, mut channel) = (Listener::new(instance.clone(), 1), None);
     listener.accept(&[("office".into(), gateway.public())], &mut Vec::new());
@@ -37,10 +42,18 @@ fn session() -> (Dialer, Channel) {
             }
         }
     }
-    (dialer, channel.unwrap())
+    let peer = Peer {
+        channel: channel.unwrap(),
+        port: 0,
+        path: None,
+        owed: [0; 2],
+        skew: None,
+    };
+    (dialer, Order::Session(0, Some(Box::new(peer))))
 }
 
-fn one_tunnelled_port() -> Plan {
+/// A stage that passes everything, between these ports.
+fn compile(ports: &str) -> Compiled {
     struct Pass;
     impl ravelin::Pipeline for Pass {
         fn packet(&mut self, _: &mut Packet, _: &mut ravelin::Context) -> Verdict {
@@ -52,46 +65,53 @@ fn one_tunnelled_port() -> Plan {
     let bundle = Bundle {
         main: TextFile {
             name: "test.toml".into(),
-            text: "[[port]]\nkind = 'tunnel'".into(),
+            text: ports.into(),
         },
         ..Bundle::default()
     };
     let host = Host {
-        ports: vec![HostPort::default()],
+        ports: vec![HostPort::default(); 2],
         ..Host::default()
     };
     let compiled = Program::from_fn(|_: &Nothing| Pass).compile(bundle, &host);
+    compiled.unwrap()
+}
+
+fn plan(compiled: &Compiled) -> Plan {
     let gateways = [(0, "office")].into_iter();
-    Plan::new(compiled.unwrap().ports, gateways, Vec::new())
+    Plan::new(Arc::clone(&compiled.ports), gateways, Vec::new())
+}
+
+fn inner() -> [u8; 28] {
+    let mut inner = [0; 28];
+    (IpPacket::new([10, 0, 0, 1], [10, 0, 0, 2]).udp(&mut inner, 1, 2, &[])).unwrap();
+    inner
+}
+
+/// The frame in which the gateway sends `inner`.
+fn sealed(dialer: &mut Dialer, inner: &[u8]) -> Vec<u8> {
+    let (sealer, mut outer) = (&mut dialer.channels()[0], [0; 200]);
+    sealer.push(Lane::Lan, inner).unwrap();
+    let datagram = &sealer.pop(Lane::Lan).unwrap()[OUTER_ROOM..];
+    let frame = Frame::new(Mac([2; 6]), Mac([4; 6])).ip([192, 0, 2, 1], [192, 0, 2, 2]);
+    let length = (frame.udp(&mut outer, 4000, DEFAULT_PORT, datagram)).unwrap();
+    outer[..length].to_vec()
 }
 
 #[test]
 fn keys_that_come_in_the_middle_of_a_turn_open_the_datagram_that_follows_them() {
-    let (mut dialer, channel) = session();
+    let (mut dialer, keys) = session();
     let (mut engine, mut tunnels) = (Engine::default(), Tunnels::new(Arc::new(Post::new())));
-    let plan = Order::Plan(Arc::new(one_tunnelled_port()), None);
+    let compiled = compile("[[port]]\nkind = 'tunnel'");
+    let plan = Order::Plan(Arc::new(plan(&compiled)), None);
     tunnels.install(Handover(plan), &mut engine);
 
     tunnels.attend(Time::default(), &mut engine);
-    let peer = Peer {
-        channel,
-        port: 0,
-        path: None,
-        owed: [0; 2],
-        skew: None,
-    };
-    let keys = Order::Session(0, Some(Box::new(peer)));
     assert!(tunnels.post.orders.push(keys).is_ok());
 
-    let (mut inner, mut outer) = ([0; 28], [0; 200]);
-    (IpPacket::new([10, 0, 0, 1], [10, 0, 0, 2]).udp(&mut inner, 1, 2, &[])).unwrap();
-    let sealer = &mut dialer.channels()[0];
-    sealer.push(Lane::Lan, &inner).unwrap();
-    let datagram = &sealer.pop(Lane::Lan).unwrap()[OUTER_ROOM..];
-    let frame = Frame::new(Mac([2; 6]), Mac([4; 6])).ip([192, 0, 2, 1], [192, 0, 2, 2]);
-    let length = (frame.udp(&mut outer, 4000, DEFAULT_PORT, datagram)).unwrap();
-    let mut packet = engine.buffer(length, Meta::default()).unwrap();
-    packet.bytes_mut().copy_from_slice(&outer[..length]);
+    let frame = sealed(&mut dialer, &inner());
+    let mut packet = engine.buffer(frame.len(), Meta::default()).unwrap();
+    packet.bytes_mut().copy_from_slice(&frame);
 
     let time = Time::from_nanos(1 << 60);
     let port = tunnels.plan.ports.get(0).unwrap();
@@ -108,6 +128,6 @@ fn keys_that_come_in_the_middle_of_a_turn_open_the_datagram_that_follows_them() 
         let bytes = arrived.map(|it| it.bytes()[14..].to_vec());
         opened.push(bytes.map_err(|(_, reason)| reason.name()));
     });
-    assert_eq!(opened, [Ok(inner.to_vec())]);
+    assert_eq!(opened, [Ok(inner().to_vec())]);
     assert_eq!(engine.now(), time);
 }

@@ -78,6 +78,14 @@ fn a_ticket_used_twice_gives_two_keys() {
 }
 
 #[test]
+fn each_chunk_has_a_nonce_of_its_own() {
+    let file = file(&HEADER, &[100_000]);
+    // Both chunks hold the same bytes here.
+    let part = |chunk| &file[Header::LENGTH + chunk * SEALED + 1000..][..32];
+    assert_ne!(part(0), part(1));
+}
+
+#[test]
 fn format_1_stays_as_it_is_and_another_is_refused_by_name() {
     let mut file = file(&HEADER, &[2]);
     // From Python's `cryptography`, by the description in the manual.

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use ravelin_control::{Attested, Link};
-use ravelin_evidence::Identity;
+use ravelin_evidence::{Identity, PublicKey};
 use ring::hmac;
 
 use super::*;
@@ -163,6 +163,35 @@ fn either_end_can_start_and_each_lane_has_its_own_key() {
     assert_eq!(unpack(&mut a.lanes(1).receivers[0], &datagram), refused);
     let (frames, _) = unpack(&mut b.lanes(1).receivers[0], &datagram).unwrap();
     assert_eq!(frames, [(marks(0), b"a marker".to_vec())]);
+}
+
+/// The key stream of a lane's first two datagrams, as a frame of zeros shows it.
+fn key_streams(secret: u8, shared: u8) -> Vec<Vec<u8>> {
+    let agreement = keys::Agreement {
+        secret: &[secret; 32],
+        shared: [shared; 32],
+        transcript: [0; 32],
+        is_initiator: true,
+        neighbour: PublicKey([0; 32]),
+        workers: (1, 1),
+        datagram: 1452,
+    };
+    let sender = &mut agreement.session().unwrap().workers[0].senders[0];
+    let datagrams = pack(sender, &vec![vec![0; 1000]; 2]);
+    datagrams.iter().map(|it| it[100..132].to_vec()).collect()
+}
+
+#[test]
+fn a_lane_s_key_depends_on_the_service_and_on_the_exchange() {
+    assert_eq!(key_streams(1, 1), key_streams(1, 1));
+    assert_ne!(key_streams(1, 1), key_streams(2, 1));
+    assert_ne!(key_streams(1, 1), key_streams(1, 2));
+}
+
+#[test]
+fn a_lane_repeats_no_nonce() {
+    let streams = key_streams(1, 1);
+    assert_ne!(streams[0], streams[1]);
 }
 
 #[test]

@@ -1,3 +1,4 @@
+mod listener;
 mod network;
 
 use std::collections::HashSet;
@@ -182,6 +183,21 @@ fn a_restarted_enclave_is_found_again_with_new_keys() {
             .len(),
         4
     );
+}
+
+#[test]
+fn no_direction_worker_lane_or_datagram_shares_a_key_and_nonce() {
+    let mut network = connected(|_| {});
+    let packet = crate::aggregate::tests::packet(0, 64);
+    // The plaintext is the same each time, so its ciphertext shows the key stream.
+    let mut ciphertexts = HashSet::new();
+    for channel in (network.dialer.channels().iter_mut()).chain(&mut network.channels) {
+        for lane in [Lane::Lan, Lane::Wan, Lane::Lan] {
+            channel.push(lane, &packet).unwrap();
+            ciphertexts.insert(channel.pop(lane).unwrap()[OUTER_ROOM..][16..48].to_vec());
+        }
+    }
+    assert_eq!(ciphertexts.len(), 2 * 2 * 3);
 }
 
 #[test]

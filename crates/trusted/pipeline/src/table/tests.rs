@@ -192,6 +192,12 @@ fn keys_that_count_upwards_spread_evenly_under_any_key() {
 }
 
 #[test]
+fn each_table_has_a_hash_key_of_its_own() {
+    let hash = || Table::<u32, ()>::new(1).hash.hash_one(1);
+    assert_ne!(hash(), hash());
+}
+
+#[test]
 fn a_flow_key_has_one_form_for_both_directions_and_survives_saving() {
     let key = |from: &str, to: &str| {
         FlowKey::new(Protocol::TCP, from.parse().unwrap(), to.parse().unwrap()).with_zone(7)

@@ -6,10 +6,11 @@ use proptest::prelude::*;
 use ravelin::config::NoSettings;
 use ravelin::prelude::*;
 use ravelin::runtime::{Engine, Host, HostPort, Program};
-use ravelin::{Alert, Held, Time};
+use ravelin::test::Harness;
+use ravelin::{Alert, Catalog, Held, Time};
 use ravelin_control::Bundle;
 
-use crate::NO;
+use crate::{NO, with};
 
 /// Does with each packet what one of its bytes says.
 struct Puppet {
@@ -102,6 +103,16 @@ fn nothing_passes_before_the_first_configuration() {
         (counters.sent, counters.held, counters.dropped()),
         (0, 0, 2)
     );
+}
+
+#[test]
+fn a_reload_that_removes_a_stage_keeps_its_drops_in_the_sum() {
+    let catalog = Catalog::new().with("no", |_: &NoSettings| with(|_, _| Err(NO)));
+    let named = |name: &str| format!("stage = [{{ kind = 'no', name = '{name}' }}]");
+    let mut harness = Harness::from_catalog(named("old"), catalog).unwrap();
+    harness.send_batch([(0, "a"), (0, "b")]);
+    harness.reload(named("new")).unwrap();
+    assert_eq!(harness.dropped("runtime", "removed-stage"), 2);
 }
 
 fn bursts() -> impl Strategy<Value = Vec<Vec<(u16, Vec<u8>)>>> {

@@ -77,7 +77,7 @@ fn it_says_why_it_waits_and_keeps_trying() {
 #[test]
 fn an_unknown_request_is_refused_and_an_oversized_one_ends_only_the_session() {
     let owner = Mock::start();
-    let _host = Host::start(owner.address(), None);
+    let mut host = Host::start(owner.address(), None);
     let (mut session, _) = owner.hear(Hello::OURS).unwrap();
     frame::write(&mut session, &Decision::Admitted).unwrap();
     frame::write(&mut session, &(7_u64, 120_u32)).unwrap();
@@ -105,7 +105,10 @@ fn an_unknown_request_is_refused_and_an_oversized_one_ends_only_the_session() {
         }
     ));
 
-    std::io::Write::write_all(&mut session, &[0xff; frame::HEADER]).unwrap();
+    // The heap has room for this much, so only the limit can refuse it.
+    let length = u32::try_from(frame::MAX_MESSAGE + 1).unwrap();
+    std::io::Write::write_all(&mut session, &length.to_le_bytes()).unwrap();
+    host.process.wait_for("is over the limit");
     owner.hear(Hello::OURS).unwrap();
 }
 

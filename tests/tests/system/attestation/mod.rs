@@ -1,6 +1,7 @@
 //! Who gets an enclave's trust and a service's secrets, and what happens when they are apart.
 
 mod link;
+mod orders;
 mod peers;
 mod strangers;
 mod verify;

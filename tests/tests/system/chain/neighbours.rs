@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ravelin_packet::steering::LINK_WORKER_AT;
 use ravelin_tests::{eventually, mode};
 
 use super::rig::{Network, Owner, Part, WIRE, clear, dropped, frame, link};
@@ -90,6 +91,18 @@ fn a_neighbour_of_another_deployment_image_or_cpu_is_refused() {
     pin(claims["mrenclave"].as_str().unwrap());
     owner.wait_up(&["first", "last"]);
     lan.assert_reaches(&wan, &frame(2, 80, b"accepted"));
+}
+
+#[test]
+fn a_neighbour_of_the_right_name_under_another_service_is_a_stranger() {
+    let (owner, other) = (Owner::start(), Owner::start());
+    let ([first, _], [_, last]) = (pair(&owner, ""), pair(&other, ""));
+    let (lan, wan, shm) = (Network::new(), Network::new(), owner.shm("link"));
+    let _first = first.host(&[&lan.port, &shm], &[]);
+    let _last = last.host(&[&shm, &wan.port], &[]);
+    // With the same secret it would get further, and be refused as not attested.
+    owner.wait_event("first", "is not from its neighbour");
+    assert!(owner.links("first")[0]["instance"].is_null());
 }
 
 #[test]
@@ -202,15 +215,27 @@ fn between_two_hosts_order_is_kept_and_tampering_is_reported() {
     });
     let mut altered = three.clone();
     altered[500] ^= 1;
+    let mut misdirected = three.clone();
+    misdirected[LINK_WORKER_AT] = 1;
     let injected = frame(2, 80, b"injected");
-    for datagram in [&two, &one, &two, &altered, &injected, &three] {
+    for datagram in [&two, &one, &two, &altered, &misdirected, &injected, &three] {
         path.last.send(datagram);
     }
     assert!([wan.receive(), wan.receive()] == frames[1..]);
-    for (reason, count) in [("out-of-order", 2), ("forged", 1), ("stranger", 1)] {
+    for (reason, count) in [
+        ("out-of-order", 2),
+        ("forged", 1),
+        ("wrong-worker", 1),
+        ("stranger", 1),
+    ] {
         owner.wait_dropped("last", &format!("link-{reason}"), count);
     }
-    for report in ["lost or overtaken", "was repeated", "was forged"] {
+    for report in [
+        "lost or overtaken",
+        "was repeated",
+        "was forged",
+        "to another worker",
+    ] {
         owner.wait_event("last", report);
     }
     wan.assert_silent();

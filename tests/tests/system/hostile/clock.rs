@@ -84,5 +84,8 @@ fn behind_a_tunnel_the_host_can_neither_stop_time_nor_move_it_ahead() {
         });
         rig.cross();
     }
+    rig.until("the owner to hear of the host's clock", |rig| {
+        rig.owner.violations("from that of the gateway `office`") > 0
+    });
     rig.finish();
 }

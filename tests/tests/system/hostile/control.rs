@@ -2,7 +2,9 @@
 
 use ravelin_usercalls::stream::SERVICE;
 
-use super::mock::region::descriptor;
+use super::mock::calls::{BROKEN_PIPE, CONNECT};
+use super::mock::region::{QUIET, descriptor};
+use super::owner::Owner;
 use super::rig::{CLEAR, Rig, config};
 use super::{udp, until};
 
@@ -85,4 +87,26 @@ fn a_host_cannot_swallow_the_report_of_its_violation() {
     breaks(&mut rig, |rig| rig.host.relay().cut());
     rig.owner.hears("a frame outside", 1);
     rig.finish();
+}
+
+#[test]
+fn an_instance_that_was_revoked_while_away_stops_its_busy_workers_when_it_is_refused() {
+    let owner = Owner::deploy("faulty", "");
+    let host = owner.start(1);
+    // The worker now has no cause to leave the enclave, so the host could never stop it.
+    host.rings[0].set(QUIET, 0);
+    owner.counters();
+    let id = owner.service.instances()[0]["id"].take();
+
+    host.lie(|call| (call.number == CONNECT).then_some((BROKEN_PIPE, 0)));
+    host.relay().cut();
+    until("a warning", || owner.warnings("down: ") > 0);
+    owner
+        .service
+        .ctl(&["revoke", id.as_str().unwrap()])
+        .success();
+    assert_eq!(host.workers_inside(), 1);
+    host.lie(|_| None);
+    until("the worker to stop", || host.workers_inside() == 0);
+    assert!(host.has_seen("the service refuses this instance"));
 }

@@ -65,8 +65,14 @@ fn every_encoding_gives_the_same_text() {
 }
 
 #[test]
-fn a_lone_carriage_return_ends_a_line() {
-    for saved in ["# a\rb\r", "# a\rb\n", "# a\r\r\nb\r\r\n", "# a\r\nb\r"] {
+fn a_lone_carriage_return_or_a_separator_ends_a_line() {
+    for saved in [
+        "# a\rb\r",
+        "# a\rb\n",
+        "# a\r\r\nb\r\r\n",
+        "# a\r\nb\r",
+        "# a\u{2028}b\u{85}",
+    ] {
         let files = [("c.toml", "# c\ra_file = 'a'"), ("a", saved)];
         let bundle = bundle(&files.map(|(name, text)| (name, text.as_bytes()))).unwrap();
         assert_eq!(bundle.files[0].text, "# a\nb\n", "{saved:?}");

@@ -91,8 +91,13 @@ fn windows_1252(byte: u8) -> char {
     own.unwrap_or(byte.into())
 }
 
-/// Editors show a lone CR as a line break. Left in a comment, it would hide the rule after it.
-fn mend_line_ends(text: String) -> String {
+/// Editors show a lone CR, and Unicode's separators, as line breaks. Left in a comment, one would
+/// hide the rule after it.
+fn mend_line_ends(mut text: String) -> String {
+    const SEPARATORS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
+    if text.contains(SEPARATORS) {
+        text = text.replace(SEPARATORS, "\n");
+    }
     if text.matches('\r').count() == text.matches("\r\n").count() {
         return text;
     }

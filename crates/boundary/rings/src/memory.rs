@@ -45,6 +45,8 @@ impl Memory {
 
     #[inline]
     pub(crate) unsafe fn read(self, offset: usize) -> u64 {
+        #[cfg(test)]
+        crate::tests::READS.set(crate::tests::READS.get() + 1);
         #[cfg(all(test, loom))]
         if let Some(word) = model::read(offset) {
             return word;

@@ -79,6 +79,15 @@ fn a_descriptor_is_read_once() {
     assert_eq!((count, buffer.to_vec()), (Ok(1), pattern(60, 0)));
 }
 
+/// A race could not show this: the host would have a few instructions in which to change the word.
+#[test]
+fn a_lent_buffer_s_offset_is_read_once() {
+    let mut pair = Pair::new();
+    super::READS.set(0);
+    pair.worker.transmit(&pattern(60, 0), 0, 0).unwrap();
+    assert_eq!(super::READS.get(), 1);
+}
+
 #[test]
 fn an_impossible_input_index_delivers_nothing() {
     let mut pair = Pair::new();

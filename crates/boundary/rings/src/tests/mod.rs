@@ -5,11 +5,18 @@ mod hostile;
 #[cfg(loom)]
 pub(crate) mod model;
 
+use std::cell::Cell;
+
 use crate::enclave::{self, Arrival, AttachError, Violation};
 use crate::host::{self, Plan};
 use crate::layout::{Lane, Layout};
 use crate::memory::Memory;
 use crate::{MAX_FRAME, PortFacts};
+
+thread_local! {
+    /// How many words of a region this thread has read.
+    pub(crate) static READS: Cell<u64> = const { Cell::new(0) };
+}
 
 const SLOTS: usize = 8;
 const PORTS: [PortFacts; 2] = [

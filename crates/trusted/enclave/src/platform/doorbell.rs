@@ -16,7 +16,7 @@ pub struct Doorbell {
 }
 
 impl Doorbell {
-    pub(super) fn new(_index: u64, _worker: Worker) -> Self {
+    pub(crate) fn new(_index: u64, _worker: Worker) -> Self {
         Self {
             #[cfg(target_env = "sgx")]
             index: _index,

@@ -23,6 +23,8 @@ impl Counting {
     /// Accounts for `block`, which takes the place of `old` bytes unless it is null.
     #[inline]
     fn count(&self, block: *mut u8, old: usize, new: usize) -> *mut u8 {
+        #[cfg(test)]
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         if block.is_null() {
             sys::heap_full();
         } else {
@@ -55,6 +57,17 @@ unsafe impl GlobalAlloc for Counting {
         // SAFETY: our caller upholds this same contract.
         unsafe { System.dealloc(block, layout) }
     }
+}
+
+#[cfg(test)]
+thread_local!(static ALLOCATIONS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+
+/// How often `work` allocates. `allocation-counter` would need to be the global allocator.
+#[cfg(test)]
+pub(crate) fn allocations(work: impl FnOnce()) -> u64 {
+    let before = ALLOCATIONS.get();
+    work();
+    ALLOCATIONS.get() - before
 }
 
 #[cfg(test)]

@@ -18,6 +18,8 @@ mod sys;
 use std::io::{self, Read, Write};
 
 pub use doorbell::Doorbell;
+#[cfg(test)]
+pub(crate) use heap::allocations;
 pub use heap::heap;
 pub use launch::{Launch, launch};
 pub(crate) use local::ThisCpu;

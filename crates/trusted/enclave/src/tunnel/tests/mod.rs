@@ -1,5 +1,3 @@
-#[expect(unsafe_code, reason = "it stands in for C functions")]
-mod malloc;
 #[expect(unsafe_code, reason = "it does what the launch does")]
 mod worker;
 

@@ -4,11 +4,10 @@ use std::hint::black_box;
 
 use ravelin_rings::{PortFacts, enclave, host};
 
-use super::malloc::allocations;
 use super::*;
 use crate::chain;
 use crate::common::Common;
-use crate::platform::Doorbell;
+use crate::platform::{Doorbell, allocations};
 use crate::worker::{Siblings, Worker};
 
 struct Rig {
@@ -33,8 +32,7 @@ impl Rig {
             doorbell: -1,
             core: None,
         };
-        // SAFETY: outside SGX that is a doorbell's only field, and `transmute` checks the size.
-        let bell = unsafe { std::mem::transmute::<ravelin_usercalls::Worker, Doorbell>(unwired) };
+        let bell = Doorbell::new(0, unwired);
         let (common, post) = (Arc::new(Common::new(inside, 1)), Arc::new(Post::new()));
         let posts = (Arc::clone(&post), Arc::new(chain::Post::new()));
         let siblings = Siblings::all(1).next().unwrap();

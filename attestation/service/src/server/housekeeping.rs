@@ -103,13 +103,19 @@ impl Core {
         for name in self.refresh().await?.keys() {
             let mut past = self.instances(name).await?;
             // A revoked instance stays, or it could come back as a new one.
-            past.retain(|instance| !instance.info.state.is_connected() && !instance.revoked);
+            let is_past = |it: &InstanceRecord| !it.info.state.is_connected() && !it.revoked;
+            past.retain(is_past);
             past.sort_by_key(|instance| Reverse(instance.info.since.max(instance.info.attested)));
             let mut batch = self.store.batch();
             for (rank, InstanceRecord { info, .. }) in past.iter().enumerate() {
                 let age = now.duration_since(info.since.max(info.attested));
-                if rank >= PAST_INSTANCES || age > PAST_INSTANCE_AGE {
+                if (rank >= PAST_INSTANCES || age > PAST_INSTANCE_AGE)
+                    && let Some(stored) = self.store.get::<InstanceRecord>(name, &info.id).await?
+                    && is_past(&stored)
+                {
+                    // So that the batch collides with a revocation, and is left to the next time.
                     batch
+                        .replace(&stored)
                         .delete::<InstanceRecord>(name, &info.id)
                         .delete::<Attestation>(name, &info.id);
                 }
@@ -117,7 +123,7 @@ impl Core {
             for log in Log::ALL {
                 batch.expire(&log.of(name), now - event_age);
             }
-            batch.commit().await?;
+            batch.try_commit().await?;
         }
         Ok(())
     }

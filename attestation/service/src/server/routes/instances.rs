@@ -55,16 +55,19 @@ pub(super) async fn revoke(
 ) -> Reply<String> {
     let chosen = select(&core, &name, Some(&prefix)).await?;
     let id = &chosen[0].info.id;
+    // It may have connected, here or to another replica, since it was chosen.
+    let mut latest = chosen.clone();
     let revoked = core
         .store
         .update(&name, id, |record: &mut InstanceRecord, batch| {
+            latest = vec![record.clone()];
             record.revoke();
             batch.audit(&caller.grant.name, "instance.revoke", Some(&name), id);
             Ok(())
         });
     revoked.await?;
-    if chosen[0].info.state.is_connected() {
-        core.order(&name, &chosen, Order::Review).await;
+    if latest[0].info.state.is_connected() {
+        core.order(&name, &latest, Order::Review).await;
     }
     Ok(Json(id.clone()))
 }

@@ -35,7 +35,8 @@ impl Session {
         }
         let mut first_refusal = None;
         loop {
-            let known = self.review(false).await?;
+            // From the store: an order to cut it off can miss an instance that is reconnecting.
+            let known = self.review(true).await?;
             match self.try_current(&known, configured).await {
                 // The version before has become current.
                 Err(refusal) if self.refused_first(&known, &refusal).await? => {

@@ -126,9 +126,10 @@ impl Session {
     /// Apart from [`tend`](Self::tend), so that a revocation never waits for a slow enclave.
     async fn guard(&self) -> String {
         let mut changes = self.core.deployments.latest.subscribe();
+        let mut reread = true;
         loop {
-            let periodic = timeout(KEEP_ALIVE, changes.changed()).await.is_err();
-            _ = self.review(periodic).await;
+            _ = self.review(reread).await;
+            reread = timeout(KEEP_ALIVE, changes.changed()).await.is_err();
         }
     }
 
@@ -162,6 +163,14 @@ impl Session {
 
     /// Gives the deployment if the instance still belongs to it, and otherwise cuts it off.
     async fn review(&self, reread: bool) -> Result<Arc<Known>> {
+        // First, so that it holds nothing that was deployed after a revocation which we miss.
+        let known = self
+            .core
+            .deployments
+            .latest
+            .borrow()
+            .get(&self.deployment)
+            .cloned();
         let mut revoked = false;
         if reread
             && let Ok(Some(stored)) = self
@@ -172,13 +181,6 @@ impl Session {
         {
             revoked = stored.revoked;
         }
-        let known = self
-            .core
-            .deployments
-            .latest
-            .borrow()
-            .get(&self.deployment)
-            .cloned();
         let verdict = match (self.cut_off.get(), known) {
             (Some(why), _) => Err(why.clone()),
             (None, None) => Err("its deployment has been deleted".into()),

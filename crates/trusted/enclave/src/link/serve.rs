@@ -63,7 +63,7 @@ impl Link<'_> {
                 EVENTS_AT_ONCE.. => Duration::ZERO,
                 _ => Duration::from_millis(1),
             };
-            if self.served.sample() {
+            if !wait.is_zero() && self.served.sample() {
                 wait = wait.min(Duration::from_millis(1));
             }
             if let Some(body) = session.take_body(frame::MAX_MESSAGE)? {

@@ -62,6 +62,8 @@ pub(crate) struct Tunnels {
     opened: usize,
     /// A datagram for another worker has come since the worker last asked.
     misplaced: bool,
+    /// The stages' time is ours, and not that of a replay or of a neighbour in a chain.
+    pub(crate) keeps_time: bool,
 }
 
 const _: () = assert!(MAX_GATEWAYS <= u64::BITS as usize);
@@ -99,6 +101,7 @@ impl Tunnels {
             burst: Batch::MAX,
             opened: 0,
             misplaced: false,
+            keeps_time: true,
         }
     }
 
@@ -176,9 +179,8 @@ impl Tunnels {
     /// one too: what a new session's packets start would otherwise expire at once.
     #[cold]
     fn catch_up(&mut self, engine: &mut Engine) {
-        let keeps_time = engine.now() == self.clock.read(self.host_now);
         self.take_orders(engine);
-        if keeps_time {
+        if self.keeps_time {
             engine.advance(self.clock.read(self.host_now));
         }
     }

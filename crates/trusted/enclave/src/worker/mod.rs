@@ -133,6 +133,7 @@ impl Worker {
         self.tunnels.install(tunnels, &mut self.engine);
         let old = self.engine.install(new);
         self.links.install(self.engine.ports());
+        self.tunnels.keeps_time = self.live && !self.links.give_the_time();
         old
     }
 
@@ -262,6 +263,7 @@ impl Worker {
         // Alone, a packet's fate cannot depend on which others happened to be in the ring.
         let burst = if outlet.replay { 1 } else { tunnels.burst() };
         end.receive(burst.min(links.burst()), |arrival| {
+            engine.activity().set_busy(true);
             engine.tally().received += 1;
             let number = engine.tally().received;
             let arrived = copy_in(arrival, engine, ports, outlet);

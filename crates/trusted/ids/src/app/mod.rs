@@ -14,7 +14,7 @@ mod uri;
 
 pub(crate) use buffer::{Buffer, Buffers};
 pub(crate) use inflate::Inflater;
-pub(crate) use recognise::{App, Recognised, TLS_HELLO_START, is_tls_hello};
+pub(crate) use recognise::{App, Recognised, could_be_tls_hello, is_tls_hello};
 pub(crate) use transaction::{Progress, Transaction, fields};
 
 use crate::flow::Direction;

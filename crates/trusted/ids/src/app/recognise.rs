@@ -134,8 +134,15 @@ impl App {
     }
 }
 
-/// The bytes that [`is_tls_hello`] needs.
-pub(crate) const TLS_HELLO_START: usize = 6;
+/// Whether it is one, or too little has come to tell.
+pub(crate) fn could_be_tls_hello(start: &[u8]) -> bool {
+    let mut hello = [0x16, 3, 1, 0, 0, 1];
+    hello
+        .iter_mut()
+        .zip(start)
+        .for_each(|(to, &byte)| *to = byte);
+    is_tls_hello(&hello)
+}
 
 pub(crate) fn is_tls_hello(start: &[u8]) -> bool {
     matches!(start, [0x16, 3, 0..=4, _, _, 1 | 2, ..])

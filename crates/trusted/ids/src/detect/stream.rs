@@ -1,7 +1,7 @@
 //! The rules that look at a stream's bytes, and the way from those bytes to the parsers.
 
 use super::Visit;
-use crate::app::{App, Buffer, Recognised, TLS_HELLO_START, is_tls_hello};
+use crate::app::{App, Buffer, Recognised, could_be_tls_hello, is_tls_hello};
 use crate::flow::Direction;
 use crate::pieces::Run;
 use crate::reasons::NO_MEMORY;
@@ -22,21 +22,26 @@ impl Visit<'_> {
             if session[direction].unsettled && session[direction].window.starts_span(run) {
                 self.catch_up(session, direction, true);
             }
-            // A sender can start a new message anywhere, by acknowledging something new.
+            // A sender can start a new message within a hello, by acknowledging something new.
             let window = &session[direction].window;
-            let is_within_hello = session[direction].hello.is_some() && run.start == window.end();
-            if window.starts_message(run) && !is_within_hello {
-                let may_be_hello = run.start > 0
-                    && run.bytes.starts_with(&[0x16])
-                    && self.may_turn_to_tls(session, direction);
-                session[direction].hello = may_be_hello.then_some(run.start);
-            }
+            let earlier = session[direction]
+                .hello
+                .filter(|_| run.start == window.end());
+            let may_be_hello = window.starts_message(run)
+                && run.start > 0
+                && run.bytes.starts_with(&[0x16])
+                && self.may_turn_to_tls(session, direction);
             let stream = &mut session[direction];
             if stream.window.push(run, &mut self.kit.pool).is_err() {
                 self.facts.tcp.halves[direction].next = run.end();
                 break;
             }
-            if let Some(offset) = stream.hello {
+            let mut starts = earlier.into_iter().chain(may_be_hello.then_some(run.start));
+            stream.hello = starts.find(|&at| could_be_tls_hello(stream.window.from(at)));
+            if let Some(offset) = stream
+                .hello
+                .take_if(|at| is_tls_hello(stream.window.from(*at)))
+            {
                 self.turn_to_tls(session, direction, offset);
             }
             let stream = &mut session[direction];
@@ -99,23 +104,18 @@ impl Visit<'_> {
         direction == Direction::ToServer && is_invited && all_between
     }
 
-    /// If a hello starts at `offset`, which its first segment may be too short to show.
+    /// For the hello that starts at `offset`.
     fn turn_to_tls(&mut self, session: &mut Session, direction: Direction, offset: u64) {
-        let stream = &mut session[direction];
-        let start = stream.window.from(offset);
-        stream.hello = (start.len() < TLS_HELLO_START).then_some(offset);
-        if is_tls_hello(start) {
-            self.facts.app = Some(App::Tls);
-            for way in Direction::BOTH {
-                let stream = &mut session[way];
-                stream.parser.release(&mut self.kit.pool);
-                stream.transaction.release(&mut self.kit.pool);
-                stream.parsed = if way == direction {
-                    offset
-                } else {
-                    stream.window.end()
-                };
-            }
+        self.facts.app = Some(App::Tls);
+        for way in Direction::BOTH {
+            let stream = &mut session[way];
+            stream.parser.release(&mut self.kit.pool);
+            stream.transaction.release(&mut self.kit.pool);
+            stream.parsed = if way == direction {
+                offset
+            } else {
+                stream.window.end()
+            };
         }
     }
 

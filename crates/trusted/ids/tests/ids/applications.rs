@@ -258,6 +258,8 @@ fn a_hello_after_connect_or_starttls_is_seen_however_it_is_cut() {
             assert_eq!(sids, [1], "port {port}, interrupted after {size}");
         }
     }
+    let stray = [&mail[..4], &[b"\x16", b"220 c\r\n", &hello]].concat();
+    assert_eq!(play(&mut harness, &talk(25, &stray)), [1]);
 }
 
 #[test]

@@ -56,7 +56,7 @@ impl Ctl {
         let instances = (self.client).instances(&name, args.which.instance.as_deref());
         let (mut before, mut wait) = (None::<Sample>, Duration::ZERO);
         loop {
-            sleep(std::mem::replace(&mut wait, args.every));
+            sleep_sampling(std::mem::replace(&mut wait, args.every), &instances);
             let text = match sample(&instances) {
                 Ok(now) => {
                     let frame = before.map(|before| Frame::between(&name, &before, &now));
@@ -98,6 +98,18 @@ impl Ctl {
         let (Width(columns), Height(rows)) = terminal_size_of(io::stdout())?;
         (!self.json).then_some((columns.into(), rows.into()))
     }
+}
+
+/// An instance stops sampling its workers unless it is asked again.
+fn sleep_sampling(mut time: Duration, instances: &Instances<'_>) {
+    const REMINDER: Duration = Duration::from_secs(5);
+    while time > REMINDER {
+        sleep(REMINDER);
+        time -= REMINDER;
+        // The next view reports whatever is wrong.
+        drop(instances.read("runtime", "samples"));
+    }
+    sleep(time);
 }
 
 fn sample(instances: &Instances<'_>) -> std::result::Result<Sample, Error> {

@@ -104,6 +104,8 @@ fn keys_that_come_in_the_middle_of_a_turn_open_the_datagram_that_follows_them() 
     let plan = Order::Plan(Arc::new(plan(&compiled)), None);
     tunnels.install(Handover(plan), &mut engine);
 
+    // As after a reload from clear ports: the stages are ahead of the tunnels' clock.
+    engine.advance(Time::from_nanos((1 << 60) - 1));
     tunnels.attend(Time::default(), &mut engine);
     assert!(tunnels.post.orders.push(keys).is_ok());
 

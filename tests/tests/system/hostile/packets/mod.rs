@@ -36,9 +36,10 @@ fn mutate(count: u64, mut traffic: Traffic) {
     for (name, config) in &configs {
         owner.service.redeploy(config).success();
         let before = owner.counters();
-        // About a second for each packet, so that timeouts come too.
+        // From a millisecond to minutes between bursts, so that tables both fill and time out.
+        let mut powers = (20..39).cycle();
         pour(&mut host, &mut traffic, count, || {
-            time += 1 << (20 + time % 19) | 1;
+            time += 1 << powers.next().unwrap();
             time
         });
         let after = owner.counters();

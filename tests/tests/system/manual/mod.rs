@@ -24,7 +24,7 @@ fn the_shipped_office_serves_a_client_through_the_gateway() {
     let folder = Folder::create();
     let mut shell = Shell::start(&folder);
     // The page's namespaces get names that nothing else on this machine can see.
-    shell.run("unshare --net --mount", &[]);
+    shell.run("unshare --net --mount bash", &[]);
     let check = format!(
         "! ravelin check '{}/deploy/office/office.toml'",
         checkout().display()

@@ -26,7 +26,7 @@ impl Shell {
         let mut bash = Command::new("nice");
         bash.arg("bash").current_dir(folder.path(""));
         bash.env("PATH", format!("{ours}:{}", env::var("PATH").unwrap()));
-        bash.env("SHELL", "/bin/bash").env("NO_COLOR", "1");
+        bash.env("NO_COLOR", "1");
         bash.env_remove("CARGO_TARGET_DIR");
         Self {
             bash: bash.process_group(0).stdin(Stdio::piped()).spawn().unwrap(),

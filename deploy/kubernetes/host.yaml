@@ -54,7 +54,7 @@ spec:
               memory: 1Gi
               hugepages-2Mi: 256Mi
               # The image's heap, stacks and code.
-              sgx.intel.com/epc: 1100Mi
+              sgx.intel.com/epc: 1900Mi
               sgx.intel.com/enclave: 1
               intel.com/ravelin_inside: 1
               intel.com/ravelin_outside: 1

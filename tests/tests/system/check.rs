@@ -128,7 +128,7 @@ fn tables_that_cannot_fit_the_heap_are_refused_with_the_figures() {
     }
     let folder = Folder::create();
     let config = "[[stage]]\nkind = 'wire'\n[[stage]]\nkind = 'rate-limit'\n\
-                  packets_per_second = 1\nmax_keys = 3_000_000";
+                  packets_per_second = 1\nmax_keys = 5_250_000";
     let large = folder.write("large.toml", config);
     check(&large, &[]).success();
     let warned = check(&large, &["--workers", "2"]).success().stderr;
@@ -137,7 +137,7 @@ fn tables_that_cannot_fit_the_heap_are_refused_with_the_figures() {
     let cause = error.json()["error"]["cause"].to_string();
     for part in [
         "times 4",
-        "heap of 1024 MiB",
+        "heap of 1792 MiB",
         "lower `max_keys`",
         "`heap-size`",
     ] {

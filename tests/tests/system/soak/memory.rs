@@ -9,14 +9,15 @@ const WARM_UP: usize = 90;
 
 /// Each with the growth that passes for noise. The detector keeps the buffers of its busiest
 /// moment, and a resident size counts the pages that an allocator happens to have touched.
-const GAUGES: [(&str, u64); 4] = [
+const GAUGES: [(&str, u64); 5] = [
     ("enclave heap", 256 * KIB),
+    ("its pages", 2048 * KIB),
     ("host", 2048 * KIB),
     ("gateway", 2048 * KIB),
     ("service", 2048 * KIB),
 ];
 
-pub(super) struct Memory([Gauge; 4]);
+pub(super) struct Memory([Gauge; 5]);
 
 struct Gauge {
     name: &'static str,
@@ -33,8 +34,8 @@ impl Memory {
         }))
     }
 
-    pub(super) fn record(&mut self, heap: u64, [host, gateway, service]: [u64; 3]) {
-        for (gauge, bytes) in self.0.iter_mut().zip([heap, host, gateway, service]) {
+    pub(super) fn record(&mut self, heap: u64, resident: [u64; 4]) {
+        for (gauge, bytes) in self.0.iter_mut().zip([heap].into_iter().chain(resident)) {
             gauge.readings.push(bytes);
         }
     }
@@ -91,7 +92,7 @@ fn a_steady_leak_is_growth_and_a_warm_up_or_a_spike_is_not() {
     for second in 0..600 {
         let warming = second.min(WARM_UP as u64) << 20;
         let spiking = u64::from(second % 5 == 4) * (second << 20);
-        memory.record(second * KIB, [warming, spiking, second * 10 * KIB]);
+        memory.record(second * KIB, [0, warming, spiking, second * 10 * KIB]);
     }
     assert_eq!(memory.grown(), ["enclave heap", "service"]);
 }

@@ -75,17 +75,26 @@ impl Site {
         serde_json::from_slice(&status).unwrap()
     }
 
-    /// In bytes: of the host, the gateway and the service.
-    pub(super) fn resident(&self) -> [u64; 3] {
-        self.process_ids().map(|id| {
-            let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
-            let (_, rest) = status.split_once("VmRSS:").expect("a process has ended");
-            let kib = rest.split_whitespace().next().unwrap();
-            kib.parse::<u64>().unwrap() * 1024
-        })
+    /// Anonymous memory in bytes: of the enclave's heap, the rest of the host, the gateway and the
+    /// service. Pages of files come and go as the kernel likes, and would hide a leak.
+    pub(super) fn resident(&self) -> [u64; 4] {
+        let [host, gateway, service] = self.process_ids().map(|id| {
+            let maps = fs::read_to_string(format!("/proc/{id}/smaps")).unwrap();
+            let bytes = |line: &str| {
+                let kib = line
+                    .strip_prefix("Anonymous:")?
+                    .trim()
+                    .strip_suffix(" kB")?;
+                Some(kib.parse::<u64>().unwrap() * 1024)
+            };
+            maps.lines().filter_map(bytes).collect::<Vec<_>>()
+        });
+        let heap = *host.iter().max().expect("a process has ended");
+        let [host, gateway, service] = [host, gateway, service].map(|it| it.iter().sum::<u64>());
+        [heap, host - heap, gateway, service]
     }
 
-    /// Of those three and of the test itself.
+    /// Of the three processes and of the test itself.
     pub(super) fn cpu_time(&self) -> Duration {
         let ticks = |id| {
             let stat = fs::read_to_string(format!("/proc/{id}/stat")).unwrap();

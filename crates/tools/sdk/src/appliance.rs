@@ -13,7 +13,10 @@ use crate::{Build, files};
 ///
 /// If that source is gone, or as [`Build::image`].
 pub fn appliance() -> Result<PathBuf> {
-    find("appliance.sgxs", Build::image)
+    // The native executable would double the wait, and is built when it is asked for.
+    find("appliance.sgxs", |build| {
+        build.clone().with_native(false).image()
+    })
 }
 
 /// As [`appliance`], but the `.native` executable, which needs no SGX standard library.
